@@ -5,13 +5,16 @@ SANITIZE_tsan := thread
 sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CMAKE_FLAGS="-DORRERY_SANITIZE=$(SANITIZE_$(1)) \
   -DORRERY_CLANG=$(SANITIZE_ENV) -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/sanitizer_toolchain.cmake"
 
-.PHONY: fuzz test-asan test-tsan sanitize-environment
+.PHONY: fuzz fuzz-python test-asan test-tsan sanitize-environment
 
 fuzz test-asan test-tsan: export PATH := $(PATH):$(SANITIZE_ENV)/bin
 
 fuzz: sanitize-environment
 	@$(call sanitized,asan) build TARGET=fuzzer
 	tests/fuzz/run.sh $(BUILD)/asan $(or $(DURATION),300) $(ONLY)
+
+fuzz-python: python-client
+	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON_ENV)/bin/python -B tests/fuzz/fuzz_python.py $(or $(DURATION),300)
 
 test-asan: sanitize-environment
 	@rm -rf $(BUILD)/asan/reports && mkdir -p $(BUILD)/asan/reports

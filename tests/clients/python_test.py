@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import runpy
 import shutil
 import signal
 import subprocess
@@ -14,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, LONG_SIMULATION, cli, publish, run
+from conftest import EXAMPLES, LONG_SIMULATION, SOURCE, cli, publish, run
 
 import orrery
 from orrery import v1
@@ -35,6 +37,17 @@ def test_a_simulation_of_traces_gives_what_the_cli_gives(client):
     result = client.simulate(kineto=orrery.traces(TRACES), virtual_world=16, fabric={"spec": "torus:4x4"})
     expected = cli("simulate", "--workload", TRACES, "--virtual-world", 16, "--phys-topo", "torus:4x4")
     assert (result.world, result.wall_ns) == (16, int(expected["wall_ns"]))
+
+
+def test_the_scans_of_local_files_survive_mutated_input():
+    fuzz = runpy.run_path(str(SOURCE / "tests/fuzz/fuzz_python.py"))["fuzz"]
+    assert fuzz(random.Random(1), lambda inputs: inputs < 500) == 500
+    name = os.fsdecode(b"caf\xe9.json")
+    Path(name).touch()
+    with pytest.raises(orrery.InvalidInput, match=r"caf\\xe9.json' is not UTF-8"):
+        orrery.traces(name)
+    with pytest.raises(orrery.InvalidInput, match="there is no workload"):
+        orrery.chakra("x" * 300)
 
 
 def test_calibrations_are_stored_listed_and_removed(client):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -16,6 +16,8 @@ from orrery.jobs import Fields, Job, JobKind, Result
 from orrery.private_server import PrivateServer
 from orrery.progress import ProgressCallback, reporter
 from orrery.text import StrPath
+
+Page = TypeVar("Page", v1.ListJobsResponse, v1.ListCalibrationsResponse)
 
 
 class Client:
@@ -101,20 +103,21 @@ class Client:
 
     def jobs(self) -> Iterator[v1.Job]:
         """Newest first."""
-        request = v1.ListJobsRequest()
-        while True:
-            page = self._connection.call("JobService/ListJobs", request, v1.ListJobsResponse)
+        for page in self._pages("JobService/ListJobs", v1.ListJobsRequest(), v1.ListJobsResponse):
             yield from page.jobs
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
 
     def calibrations(self) -> Iterator[v1.Calibration]:
         """By name."""
         request = v1.ListCalibrationsRequest()
-        while True:
-            page = self._connection.call("CalibrationService/ListCalibrations", request, v1.ListCalibrationsResponse)
+        for page in self._pages("CalibrationService/ListCalibrations", request, v1.ListCalibrationsResponse):
             yield from page.calibrations
+
+    def _pages(
+        self, method: str, request: v1.ListJobsRequest | v1.ListCalibrationsRequest, response: type[Page]
+    ) -> Iterator[Page]:
+        while True:
+            page = self._connection.call(method, request, response)
+            yield page
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token

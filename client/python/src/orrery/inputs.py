@@ -21,7 +21,10 @@ def file(path: StrPath) -> v1.InputFile:
         raise InvalidInput(f"there is no file {name}")
     if os.path.isdir(name):
         raise InvalidInput(f"{name} is a folder; orrery.traces() and orrery.chakra() take those")
-    return v1.InputFile(name=name)
+    try:
+        return v1.InputFile(name=name)
+    except UnicodeEncodeError:
+        raise InvalidInput(f"the path {os.fsencode(name)!r} is not UTF-8; rename the file") from None
 
 
 def array(values: npt.ArrayLike, name: str = "array.npy") -> v1.InputFile:
@@ -40,7 +43,7 @@ def _pick_tag(folder: Path, tags: set[str], wanted: str) -> str:
 
 def _names(folder: Path) -> list[str]:
     # macOS leaves a "._" file beside each file that it copies.
-    return sorted(name for name in os.listdir(folder) if not name.startswith("._")) if folder.is_dir() else []
+    return sorted(name for name in os.listdir(folder) if not name.startswith("._")) if os.path.isdir(folder) else []
 
 
 def _trace_label(name: str) -> tuple[str, int | None]:
@@ -54,7 +57,7 @@ def _trace_label(name: str) -> tuple[str, int | None]:
 def traces(path: StrPath, tag: str = "") -> v1.KinetoTraces:
     """PyTorch profiler traces: a file, or those of a folder with one tag and its last complete epoch."""
     folder = Path(path).expanduser()
-    if not folder.is_dir():
+    if not os.path.isdir(folder):
         return v1.KinetoTraces(files=[file(folder)], tag=tag or _trace_label(folder.name)[0])
     names = _names(folder)
     labels = {
@@ -96,13 +99,13 @@ def files_with_prefix(prefix: Path) -> list[v1.InputFile]:
 def chakra(path: StrPath, tag: str = "") -> v1.TraceWorkload:
     """Chakra traces: a prefix of <prefix>.<rank>.et, a folder of them, or one file."""
     prefix = Path(path).expanduser()
-    if not (files := files_with_prefix(prefix)) and prefix.is_dir():
+    if not (files := files_with_prefix(prefix)) and os.path.isdir(prefix):
         by_tag = {name.removeprefix("et."): name for name in _chakra_names(prefix)}
         if not by_tag:
             raise InvalidInput(f"{prefix} holds no Chakra files named <prefix>.<rank>.et")
         prefix /= by_tag[_pick_tag(prefix, set(by_tag), tag)]
         files = files_with_prefix(prefix)
-    if not files and not prefix.exists():
+    if not files and not os.path.exists(prefix):
         raise InvalidInput(f"there is no workload at {prefix}: it is no file or folder, and there is no {prefix}.0.et")
     if not tag and files and prefix.name.startswith("et."):
         tag = prefix.name.removeprefix("et.")

@@ -3,6 +3,7 @@
 Judging the syntax is the server's business, so these are scans. It also reports a path that is not found here.
 """
 
+import os
 import re
 from pathlib import Path
 
@@ -15,7 +16,7 @@ _YAML_VALUE = r"""\d["']?\s*:\s*(?:"([^"]*)"|'([^']*)'|([^\s,}#][^,}#\r\n]*))"""
 
 
 def _text(config: v1.InputFile) -> str:
-    if config.WhichOneof("source") is None and Path(config.name).is_file():
+    if config.WhichOneof("source") is None and os.path.isfile(config.name):
         return decode(Path(config.name).read_bytes())
     return decode(config.content)
 
@@ -26,7 +27,7 @@ def _add(request: v1.SimulateRequest, written: str, config: v1.InputFile, is_pre
             return list(reference.files)
     path, folder = Path(written), Path(config.name).parent
     for candidate in (path, folder / path, folder / path.name):
-        files = files_with_prefix(candidate) if is_prefix else [file(candidate)] if candidate.is_file() else []
+        files = files_with_prefix(candidate) if is_prefix else [file(candidate)] if os.path.isfile(candidate) else []
         if files:
             request.references.add(path=written, files=files)
             return files
