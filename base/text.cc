@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
@@ -11,16 +12,6 @@
 namespace orrery {
 namespace {
 
-void AppendUtf8(uint32_t code_point, std::string& out) {
-  if (code_point < 0x80) {
-    out += static_cast<char>(code_point);
-    return;
-  }
-  const int trailing = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xff80 >> trailing) | (code_point >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code_point >> (6 * i)) & 0x3f));
-}
-
 std::string FromUtf16(std::string_view bytes, bool big_endian) {
   const auto unit_at = [&](size_t i) -> uint32_t {
     return static_cast<uint8_t>(bytes[big_endian ? i : i + 1]) << 8 |
@@ -28,12 +19,9 @@ std::string FromUtf16(std::string_view bytes, bool big_endian) {
   };
   std::string text;
   for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    uint32_t code_point = unit_at(i);
-    if (code_point >> 10 == 0x36 && i + 3 < bytes.size() && unit_at(i + 2) >> 10 == 0x37) {
-      i += 2;
-      code_point = 0x10000 + ((code_point & 0x3ff) << 10) + (unit_at(i) & 0x3ff);
-    }
-    AppendUtf8(code_point, text);
+    const std::optional<uint32_t> pair = JoinSurrogates(unit_at(i), i + 3 < bytes.size() ? unit_at(i + 2) : 0);
+    AppendUtf8(pair.value_or(unit_at(i)), text);
+    if (pair) i += 2;
   }
   return text;
 }
@@ -65,6 +53,29 @@ absl::StatusOr<std::string> DecodeText(std::string_view bytes) {
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
   if (bytes.find('\0') != std::string_view::npos) return BadInput("holds binary data, not text");
   return absl::StrReplaceAll(ToValidUtf8(bytes), {{"\r\n", "\n"}, {"\r", "\n"}, {"\xc2\xa0", " "}});
+}
+
+void AppendUtf8(uint32_t code_point, std::string& out) {
+  if (code_point < 0x80) {
+    out += static_cast<char>(code_point);
+    return;
+  }
+  const int trailing = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  out += static_cast<char>((0xff80 >> trailing) | (code_point >> (6 * trailing)));
+  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code_point >> (6 * i)) & 0x3f));
+}
+
+std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low) {
+  if (high >> 10 != 0x36 || low >> 10 != 0x37) return std::nullopt;
+  return 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff);
+}
+
+std::string FoldedName(std::string_view name) {
+  std::string letters;
+  for (const char c : name) {
+    if (c != '-' && c != '_' && !absl::ascii_isspace(c)) letters += absl::ascii_tolower(c);
+  }
+  return letters;
 }
 
 std::string ToValidUtf8(std::string_view bytes) {
@@ -113,6 +124,14 @@ std::string CsvField(std::string_view text) {
   std::string field = absl::StrCat(formula ? "'" : "", text);
   if (field.find_first_of(",\"\r\n") == std::string::npos) return field;
   return absl::StrCat("\"", absl::StrReplaceAll(field, {{"\"", "\"\""}}), "\"");
+}
+
+std::string ShellWord(std::string_view word) {
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("-_./:=,+@%").find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
+  return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
 }
 
 }  // namespace orrery

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,14 @@ absl::StatusOr<std::string> DecodeText(std::string_view bytes);
 
 // Replaces what is not valid UTF-8, which a protobuf string may not hold, with U+FFFD.
 std::string ToValidUtf8(std::string_view bytes);
+
+void AppendUtf8(uint32_t code_point, std::string& out);
+
+// The code point of two UTF-16 units, if they are a pair.
+std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low);
+
+// Lower case without hyphens, underscores or spaces, so that "All-Reduce" and "all_reduce" compare equal.
+std::string FoldedName(std::string_view name);
 
 // Quotes a piece of input for a message: short, on one line, without control characters.
 std::string Quoted(std::string_view text);
@@ -30,5 +39,8 @@ std::string JsonString(std::string_view text);
 
 // One CSV field. Text that a spreadsheet would run as a formula gets a leading apostrophe; numbers do not.
 std::string CsvField(std::string_view text);
+
+// One word of a shell command, quoted if need be.
+std::string ShellWord(std::string_view word);
 
 }  // namespace orrery

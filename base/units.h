@@ -2,6 +2,7 @@
 // No parser accepts a negative or non-finite value.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -32,6 +33,7 @@ absl::StatusOr<double> ParseHertz(std::string_view text);
 
 // Each gives at most four significant digits: "1.5 GiB", "400 Gb/s", "12.35 ms".
 std::string FormatBytes(double bytes);
+std::string FormatBytes(std::integral auto bytes) { return FormatBytes(static_cast<double>(bytes)); }
 std::string FormatBitsPerSecond(double bits_per_second);
 std::string FormatNanos(double nanos);
 std::string FormatMillis(double millis);  // which may be negative

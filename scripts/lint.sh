@@ -19,6 +19,7 @@ files '\.py$' | xargs -r ruff check --quiet
 files '\.py$' | xargs -r ruff format --quiet --check
 files '\.py$' | { grep -v '^tests/' || true; } |
   MYPYPATH=client/python/src xargs -r mypy --strict --python-executable "$python_environment/bin/python"
+python3 scripts/check_includes.py
 buf lint
 buf breaking --against proto/baseline.binpb
 buf format --diff --exit-code

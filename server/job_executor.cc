@@ -90,15 +90,21 @@ absl::Status JobExecutor::Run(const Attempt& attempt) {
   return jobs.WriteResult(attempt.job_id, result);
 }
 
-absl::StatusOr<std::string> JobExecutor::Compute(v1::JobRequest& request, const Attempt& attempt,
+absl::StatusOr<std::string> JobExecutor::Compute(const v1::JobRequest& request, const Attempt& attempt,
                                                  const JobContext& context) {
-  const Path sweep_folder = request.has_sweep() ? store_.jobs().WorkFolder(attempt.job_id) : Path();
+  const bool apart = attempt.confined || attempt.is_suspect;
+  const auto run_in_child = [&](const v1::JobRequest& part, const Path& sweep_folder, const JobContext& within) {
+    return ComputeInChild(part, sweep_folder, attempt.confinement, within);
+  };
+  if (!request.has_sweep()) return apart ? run_in_child(request, "", context) : RunHere(runner_, request, context);
+  const Path folder = store_.jobs().WorkFolder(attempt.job_id);
   // A sweep on Slurm only waits here, and must live to cancel its tasks.
-  if (request.has_sweep() && (!attempt.confined || request.sweep().has_slurm())) {
-    return RunSweepJob(runner_, request, sweep_folder, attempt.is_suspect, files_.allowed_roots(), context);
-  }
-  if (!attempt.confined && !attempt.is_suspect) return RunHere(runner_, request, context);
+  if (apart && !request.sweep().has_slurm()) return RunSweepApart(run_in_child, request, folder, context);
+  return RunSweepJob(runner_, request, folder, files_.allowed_roots(), context);
+}
 
+absl::StatusOr<std::string> JobExecutor::ComputeInChild(v1::JobRequest request, const Path& sweep_folder,
+                                                        const Confinement& confinement, const JobContext& context) {
   const Path folder = store_.content().NewScratchPath();
   for (const v1::InputFile* file : InputFilesIn(request)) {
     // Saves a copy. Where it fails, the copy is made.
@@ -108,7 +114,7 @@ absl::StatusOr<std::string> JobExecutor::Compute(v1::JobRequest& request, const 
       create_hard_link(*blob, folder / "inputs" / file->sha256(), ignored);
     }
   }
-  return RunInChild(folder, request, context, {files_.allowed_roots(), sweep_folder}, attempt.confinement);
+  return RunInChild(folder, std::move(request), context, {files_.allowed_roots(), sweep_folder}, confinement);
 }
 
 }  // namespace orrery::server

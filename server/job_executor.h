@@ -16,7 +16,7 @@ namespace orrery::server {
 struct Attempt {
   std::string job_id;
   bool is_suspect = false;  // Of a crash of the server. It runs in a child process, as a GNN job always does.
-  bool confined = false;    // In a child process in any case, and a sweep as a whole.
+  bool confined = false;    // In a child process in any case.
   Confinement confinement;
   std::stop_token stop;
   Progress progress;
@@ -36,7 +36,9 @@ class JobExecutor {
   absl::Status Run(const Attempt& attempt);
 
  private:
-  absl::StatusOr<std::string> Compute(v1::JobRequest& request, const Attempt& attempt, const JobContext& context);
+  absl::StatusOr<std::string> Compute(const v1::JobRequest& request, const Attempt& attempt, const JobContext& context);
+  absl::StatusOr<std::string> ComputeInChild(v1::JobRequest request, const Path& sweep_folder,
+                                             const Confinement& confinement, const JobContext& context);
 
   storage::Store& store_;
   JobFiles& files_;

@@ -130,9 +130,8 @@ absl::Status RunJobFolder(const JobRunner& runner, const Path& folder, const Chi
   JobContext context = {.files = files, .artifacts = artifacts, .threads = AvailableCores()};
   if (progress_fd >= 0) context.progress = ReportThrough(progress_fd);
   const absl::StatusOr<std::string> result =
-      job.sweep_folder.empty()
-          ? RunHere(runner, request, context)
-          : RunSweepJob(runner, std::move(request), job.sweep_folder, /*isolated=*/false, job.allowed_roots, context);
+      job.sweep_folder.empty() ? RunHere(runner, request, context)
+                               : RunSweepJob(runner, std::move(request), job.sweep_folder, job.allowed_roots, context);
   return result.ok() ? WriteFile(folder / "result", *result)
                      : WriteFile(folder / "error", ToJobError(result.status()).SerializeAsString());
 }

@@ -25,7 +25,7 @@ struct ChildJob {
 
 // Does the same in a copy of this program, which works in `folder`. If the child dies, that is the job's error.
 absl::StatusOr<std::string> RunInChild(const Path& folder, v1::JobRequest request, const JobContext& context,
-                                       const ChildJob& job = {}, const Confinement& confinement = {});
+                                       const ChildJob& job, const Confinement& confinement);
 
 // Writes the request, and those of its uploads that are not there yet.
 absl::Status WriteJobFolder(const Path& folder, v1::JobRequest& request, FileSource& files);

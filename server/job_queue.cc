@@ -32,6 +32,12 @@ double SecondsBetween(const google::protobuf::Timestamp& from, const google::pro
 
 bool IsSweep(const v1::Job& job) { return job.kind() == "sweep"; }
 
+absl::Status OutOfTime(const Limits& limits) {
+  return OverLimit("the job ran longer than this server's limit of ",
+                   FormatNanos(static_cast<double>(limits.job_time.value_or(std::chrono::nanoseconds()).count())),
+                   " (--max-job-time)");
+}
+
 void MarkQueued(v1::Job& job) {
   job.set_state(v1::JOB_STATE_QUEUED);
   job.clear_stage();
@@ -61,18 +67,13 @@ struct JobQueue::Entry {
     changed.notify_all();
   }
 
-  void StopFor(const absl::Status& limit) {
-    broken_limit.Update(limit);
-    stop.request_stop();
-  }
-
   storage::JobRecord record;
 
   // Of the present attempt.
   std::stop_source stop;
   steady_clock::time_point started;
-  absl::Status broken_limit;  // Why it was stopped for good.
-  bool displaced = false;     // It was stopped to wait for memory.
+  bool out_of_time = false;  // It was stopped for good.
+  bool displaced = false;    // It was stopped to wait for memory.
 
   bool ending = false;      // Its final record is on the way to the disk, and nothing may replace that.
   bool unrecorded = false;  // It has ended without success, but the store refused the record.
@@ -138,9 +139,8 @@ absl::StatusOr<v1::Job> JobQueue::Submit(NewJob job) {
       return OverLimit("the queue is full, with ", schedule_.waiting(), " jobs (--max-queued); submit this one later");
     }
     if (job.memory > limits_.job_memory) {
-      return OverLimit("the job's budget is ", FormatBytes(static_cast<double>(job.memory)),
-                       ", and this server allows a job ", FormatBytes(static_cast<double>(limits_.job_memory)),
-                       " (--max-job-memory); give a smaller --memory");
+      return OverLimit("the job's budget is ", FormatBytes(job.memory), ", and this server allows a job ",
+                       FormatBytes(limits_.job_memory), " (--max-job-memory); give a smaller --memory");
     }
     record.set_memory_bytes(job.memory);
     record.set_request_id(job.request_id);
@@ -258,8 +258,8 @@ void JobQueue::Tend() {
   for (const auto& [id, entry] : live_) {
     if (limits_.job_time && entry->record.job().state() == v1::JOB_STATE_RUNNING &&
         steady_clock::now() - entry->started > *limits_.job_time) {
-      entry->StopFor(OverLimit("the job ran longer than this server's limit of ",
-                               FormatNanos(static_cast<double>(limits_.job_time->count())), " (--max-job-time)"));
+      entry->out_of_time = true;
+      entry->stop.request_stop();
     }
     if (entry->unrecorded && store_.Update(entry->record).ok()) recorded.push_back(id);
   }
@@ -339,7 +339,9 @@ void JobQueue::Work() {
         .job_id = job.id(),
         .is_suspect = entry->record.crashes() > 0,
         .confined = limits_.confine_jobs,
-        .confinement = {limits_.confine_jobs ? niceness : 0, [&](Bytes used) { ReportMemory(*entry, used); }},
+        .confinement = {.niceness = limits_.confine_jobs ? niceness : 0,
+                        .memory = limits_.job_memory,
+                        .report_memory = [&](Bytes used) { ReportMemory(*entry, used); }},
         .stop = entry->stop.get_token(),
         .progress = [&](std::string_view stage, double fraction) { ReportProgress(*entry, stage, fraction); }};
     lock.unlock();
@@ -352,7 +354,7 @@ void JobQueue::Work() {
 
 void JobQueue::Settle(std::unique_lock<std::mutex>& lock, Entry& entry, const absl::Status& outcome) {
   const std::string id = entry.record.job().id();
-  if (!outcome.ok() && entry.displaced && entry.broken_limit.ok() && !entry.record.cancel_requested()) {
+  if (!outcome.ok() && entry.displaced && !entry.out_of_time && !entry.record.cancel_requested()) {
     MarkQueued(*entry.record.mutable_job());
     store_.Update(entry.record).IgnoreError();
     entry.record.mutable_job()->set_stage("waiting for memory");
@@ -360,17 +362,12 @@ void JobQueue::Settle(std::unique_lock<std::mutex>& lock, Entry& entry, const ab
     entry.Announce();
     return;
   }
-  if (outcome.ok() || !closed_)
-    End(lock, entry, outcome.ok() || entry.broken_limit.ok() ? outcome : absl::Status(entry.broken_limit));
+  if (outcome.ok() || !closed_) End(lock, entry, !outcome.ok() && entry.out_of_time ? OutOfTime(limits_) : outcome);
   schedule_.Finish(id);
 }
 
 void JobQueue::ReportMemory(Entry& entry, Bytes used) {
   const std::scoped_lock lock(mutex_);
-  if (used > limits_.job_memory) {
-    return entry.StopFor(OverLimit("the job needs more memory than this server's limit of ",
-                                   FormatBytes(static_cast<double>(limits_.job_memory)), " (--max-job-memory)"));
-  }
   for (const std::string& id : schedule_.Charge(entry.record.job().id(), used)) {
     Log(absl::StrCat("job ", id, " goes back to the queue, since the running jobs have outgrown --memory"));
     metrics_.JobDisplaced();

@@ -33,13 +33,16 @@ void Answer(int connection, const Metrics& metrics) {
     if (count <= 0) return;
     request.append(buffer.data(), count);
   }
-  const bool scrape = request.starts_with("GET /metrics ") || request.starts_with("GET /metrics?");
-  const std::string response =
-      scrape ? Response("200 OK", metrics.Render()) : Response("404 Not Found", "The metrics are at /metrics.\n");
+  const std::string response = RespondTo(request, metrics);
   send(connection, response.data(), response.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace
+
+std::string RespondTo(std::string_view request, const Metrics& metrics) {
+  const bool scrape = request.starts_with("GET /metrics ") || request.starts_with("GET /metrics?");
+  return scrape ? Response("200 OK", metrics.Render()) : Response("404 Not Found", "The metrics are at /metrics.\n");
+}
 
 absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(const ListenAddress& address,
                                                                         const Metrics& metrics) {

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <string_view>
 #include <thread>
 
 #include "absl/status/statusor.h"
@@ -11,6 +13,9 @@
 #include "server/metrics.h"
 
 namespace orrery::server {
+
+// The whole HTTP response to a request's head.
+std::string RespondTo(std::string_view request, const Metrics& metrics);
 
 class MetricsEndpoint {
  public:

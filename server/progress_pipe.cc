@@ -48,16 +48,22 @@ void Relay(int fd, const Progress& progress, const std::function<void()>& tick) 
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return;
     pending.append(buffer.data(), count);
-    for (size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
-      const std::string_view line(pending.data(), end);
-      const size_t space = line.find(' ');
-      double fraction = 0;
-      if (absl::SimpleAtod(line.substr(0, space), &fraction)) progress(line.substr(space + 1), fraction);
-    }
+    TakeProgressLines(pending, progress);
   }
 }
 
 }  // namespace
+
+void TakeProgressLines(std::string& pending, const Progress& progress) {
+  for (size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
+    const std::string_view line(pending.data(), end);
+    const size_t space = line.find(' ');
+    double fraction = 0;
+    if (space != std::string_view::npos && absl::SimpleAtod(line.substr(0, space), &fraction)) {
+      progress(line.substr(space + 1), fraction);
+    }
+  }
+}
 
 absl::StatusOr<int> RunReportingChild(const std::vector<std::string>& argv, const std::vector<int>& more_fds,
                                       const std::stop_token& stop, const Progress& progress,
@@ -68,9 +74,16 @@ absl::StatusOr<int> RunReportingChild(const std::vector<std::string>& argv, cons
   ASSIGN_OR_RETURN(const pid_t child, Spawn(argv, fds));
   pipe.write = UniqueFd();
   bool lowered = LowerPriority(child, confinement.niceness);
+  bool outgrown = false;
   const auto tick = [&] {
     lowered = lowered || LowerPriority(child, confinement.niceness);
-    confinement.report_memory(MemoryOf(absl::StrCat(child), "RssAnon:"));
+    const Bytes used = MemoryOf(absl::StrCat(child), "RssAnon:");
+    outgrown = outgrown || used > confinement.memory;
+    if (outgrown) {
+      kill(child, SIGKILL);
+    } else {
+      confinement.report_memory(used);
+    }
   };
   {
     const std::stop_callback on_stop(stop, [child] { kill(child, SIGKILL); });
@@ -78,6 +91,10 @@ absl::StatusOr<int> RunReportingChild(const std::vector<std::string>& argv, cons
   }
   const int wait_status = Reap(child);
   if (stop.stop_requested()) return absl::CancelledError("stopped");
+  if (outgrown) {
+    return OverLimit("the job needs more memory than this server's limit of ", FormatBytes(confinement.memory),
+                     " (--max-job-memory)");
+  }
   return wait_status;
 }
 

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/units.h"
+#include "server/limits.h"
 
 namespace orrery::server {
 
@@ -18,17 +19,21 @@ inline constexpr int kProgressFd = 3;
 
 // How a child is kept from crowding out the server.
 struct Confinement {
-  int niceness = 0;  // Added to the server's.
+  int niceness = 0;           // Added to the server's.
+  Bytes memory = kUnlimited;  // Counts only what no file backs.
 
-  // Hears, about 50 times a second, how much of the child's memory no file backs. It may request the stop.
+  // Hears the child's use of that about 50 times a second. It may request the stop.
   std::function<void(Bytes used)> report_memory = [](Bytes) {};
 };
 
 // Runs a child with the pipe as its kProgressFd, and `more_fds` after that. Returns its status as waitpid(2) gives
-// it. A stop kills the child, and gives kCancelled.
+// it. A stop kills the child and gives kCancelled, and too much memory kResourceExhausted.
 absl::StatusOr<int> RunReportingChild(const std::vector<std::string>& argv, const std::vector<int>& more_fds,
                                       const std::stop_token& stop, const Progress& progress,
                                       const Confinement& confinement);
+
+// Reports each whole line of `pending`, and takes it out.
+void TakeProgressLines(std::string& pending, const Progress& progress);
 
 // A line of /proc/`process`/status, such as "RssAnon:"; 0 if there is none.
 Bytes MemoryOf(std::string_view process, std::string_view field);

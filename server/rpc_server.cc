@@ -222,8 +222,7 @@ class FileHandlers final : public v1::FileService::Service {
           size = (upload ? size : 0) + piece.data().size();
           const uint64_t known_size = std::max(size, piece.size_bytes());
           if (const Bytes most = calls_.backend.limits.upload; std::cmp_greater(known_size, most)) {
-            return OverLimit("this server takes files of at most ", FormatBytes(static_cast<double>(most)),
-                             " (--max-upload)");
+            return OverLimit("this server takes files of at most ", FormatBytes(most), " (--max-upload)");
           }
           if (!upload) {
             RETURN_IF_ERROR(store_.content().CheckRoom(known_size));

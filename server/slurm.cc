@@ -7,11 +7,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/os/identity.h"
 #include "base/os/process.h"
 #include "base/os/sha256.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/wire/messages.h"
 #include "orrery/v1/planning.pb.h"
 
@@ -38,10 +38,6 @@ absl::StatusOr<std::string> Call(const std::vector<std::string>& argv, const Pat
                    Abridged(absl::StripAsciiWhitespace(said.view()), kLongestMessage)));
 }
 
-std::string ShellQuoted(const Path& path) {
-  return absl::StrCat("'", absl::StrReplaceAll(path.native(), {{"'", "'\\''"}}), "'");
-}
-
 void Sleep(milliseconds time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -61,15 +57,15 @@ SlurmArrays::SlurmArrays(Path folder, const v1::SlurmOptions& options, std::span
   for (const auto& [flag, value] : given) {
     if (!value.empty()) options_.push_back(absl::StrCat(flag, value));
   }
-  for (const Path& root : allowed_roots) absl::StrAppend(&roots_, " --allow-root ", ShellQuoted(root));
+  for (const Path& root : allowed_roots) absl::StrAppend(&roots_, " --allow-root ", ShellWord(root.native()));
 }
 
 absl::Status SlurmArrays::Submit(std::span<const int> tasks) const {
   const Path script = folder_ / "task.sh";
   RETURN_IF_ERROR(WriteFile(
       script, absl::StrCat("#!/bin/sh\nset -- ", absl::StrJoin(tasks, " "), "\nshift \"$SLURM_ARRAY_TASK_ID\"\ncd ",
-                           ShellQuoted(folder_), "/\"$1\" || exit\nexec ", ShellQuoted(SiblingProgram("orreryd")),
-                           roots_, " --run-job \"$PWD\" > log 2>&1\n")));
+                           ShellWord(folder_.native()), "/\"$1\" || exit\nexec ",
+                           ShellWord(SiblingProgram("orreryd").native()), roots_, " --run-job \"$PWD\" > log 2>&1\n")));
   std::vector<std::string> argv = {"sbatch",    "--job-name=" + name_, absl::StrCat("--array=0-", tasks.size() - 1),
                                    "--requeue", "--chdir=/",           "--output=/dev/null"};
   argv.insert(argv.end(), options_.begin(), options_.end());

@@ -8,6 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/wire/messages.h"
+#include "base/wire/planning_figures.h"
 #include "engine/core/parallel.h"
 #include "orrery/v1/jobs.pb.h"
 #include "server/job_folder.h"
@@ -16,7 +18,6 @@
 namespace orrery::server {
 namespace {
 
-constexpr int kMostPoints = 100'000;
 constexpr int kMostSlurmTries = 3;
 
 std::string Csv(const v1::SweepResult& result) {
@@ -27,9 +28,7 @@ std::string Csv(const v1::SweepResult& result) {
     }
   }
   const auto field = [](std::string* out, const std::string& text) { *out += CsvField(text); };
-  std::vector<std::string> cells(result.axes().begin(), result.axes().end());
-  // An axis may have a figure's name, such as "world".
-  for (std::string& axis : cells) axis += std::ranges::count(figures, axis) > 0 ? "_given" : "";
+  std::vector<std::string> cells = AxisHeadings(result);
   cells.insert(cells.end(), figures.begin(), figures.end());
   std::string csv = absl::StrCat(absl::StrJoin(cells, ",", field), ",error\n");
   for (const v1::SweepRow& row : result.rows()) {
@@ -85,7 +84,7 @@ class SweepJob {
     result_.set_resumed_points(result_.rows_size() - missing_.size());
   }
 
-  absl::Status RunLocally(const JobRunner& runner, bool isolated, const std::vector<Path>& allowed_roots) {
+  absl::Status RunLocally(const JobRunner& runner) {
     JobContext outer = context_;
     outer.progress = [&](std::string_view stage, double fraction) {
       context_.progress(stage, 1 - (1 - fraction) * static_cast<double>(missing_.size()) / result_.rows_size());
@@ -97,14 +96,18 @@ class SweepJob {
         .threads = std::max(1, context_.threads / std::max(1, static_cast<int>(missing_.size())))};
     return ParallelFor(outer, "sweeping", std::ssize(missing_), [&](int64_t i) -> absl::Status {
       const int point = missing_[i];
-      const absl::StatusOr<std::string> bytes =
-          isolated ? RunInChild(FolderOf(point) / "child", RequestOf(point), inner, {allowed_roots})
-                   : RunHere(runner, RequestOf(point), inner);
-      if (context_.stop.stop_requested()) return absl::CancelledError("cancelled");
-      if (bytes.ok() && Take(point, *bytes)) return WriteFile(FolderOf(point) / "result", *bytes);
-      Fail(point, bytes.ok() ? "its result is damaged" : bytes.status().message());
-      return absl::OkStatus();
+      return Keep(point, RunHere(runner, RequestOf(point), inner));
     });
+  }
+
+  // Points start in order, so those that a dead process had begun are the first that are missing.
+  absl::Status RunBegunPoints(ChildRunner run_in_child) {
+    JobContext quiet = context_;
+    quiet.progress = [](std::string_view, double) {};
+    for (const int point : std::span(missing_).first(std::min<size_t>(missing_.size(), context_.threads))) {
+      RETURN_IF_ERROR(Keep(point, run_in_child(RequestOf(point), "", quiet)));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status RunOnSlurm(const std::vector<Path>& allowed_roots) {
@@ -139,6 +142,7 @@ class SweepJob {
     return absl::OkStatus();
   }
 
+  bool complete() const { return missing_.empty(); }
   v1::SweepResult& result() { return result_; }
 
  private:
@@ -160,6 +164,14 @@ class SweepJob {
 
   void Fail(int point, std::string_view message) { result_.mutable_rows(point)->set_error(ToValidUtf8(message)); }
 
+  absl::Status Keep(int point, const absl::StatusOr<std::string>& bytes) {
+    if (context_.stop.stop_requested()) return absl::CancelledError("cancelled");
+    if (bytes.ok() && Take(point, *bytes)) return WriteFile(FolderOf(point) / "result", *bytes);
+    const v1::JobError error = ToJobError(bytes.ok() ? absl::DataLossError("its result is damaged") : bytes.status());
+    Fail(point, error.message());
+    return WriteFile(FolderOf(point) / "error", error.SerializeAsString());
+  }
+
   void Gather() {
     std::erase_if(missing_, [&](int point) {
       const absl::StatusOr<SharedBytes> result = SharedBytes::Read(FolderOf(point) / "result");
@@ -179,21 +191,37 @@ class SweepJob {
   v1::SweepResult result_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, v1::JobRequest request, const Path& folder,
-                                        bool isolated, const std::vector<Path>& allowed_roots,
-                                        const JobContext& context) {
-  const v1::SweepRequest& sweep = request.sweep();
+absl::Status CheckSweep(const v1::SweepRequest& sweep) {
   if (sweep.points().empty() || sweep.axes().empty()) return BadInput("a sweep needs an axis and a point");
-  if (sweep.points_size() > kMostPoints) return OverLimit("a sweep may have at most ", kMostPoints, " points");
+  if (sweep.points_size() > kMostSweepPoints)
+    return OverLimit("a sweep may have at most ", kMostSweepPoints, " points");
   for (const v1::SweepPoint& point : sweep.points()) {
     if (point.values_size() != sweep.axes_size())
       return BadInput("each point of a sweep needs one value for each axis");
   }
-  const bool on_slurm = sweep.has_slurm();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> RunSweepApart(ChildRunner run_in_child, const v1::JobRequest& request, const Path& folder,
+                                          const JobContext& context) {
+  RETURN_IF_ERROR(CheckSweep(request.sweep()));
+  while (true) {
+    absl::StatusOr<std::string> result = run_in_child(request, folder, context);
+    if (!absl::IsInternal(result.status()) && !absl::IsResourceExhausted(result.status())) return result;
+    SweepJob job(request, folder, context);
+    if (job.complete()) return result;
+    RETURN_IF_ERROR(job.RunBegunPoints(run_in_child));
+  }
+}
+
+absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, v1::JobRequest request, const Path& folder,
+                                        const std::vector<Path>& allowed_roots, const JobContext& context) {
+  RETURN_IF_ERROR(CheckSweep(request.sweep()));
+  const bool on_slurm = request.sweep().has_slurm();
   SweepJob job(std::move(request), folder, context);
-  RETURN_IF_ERROR(on_slurm ? job.RunOnSlurm(allowed_roots) : job.RunLocally(runner, isolated, allowed_roots));
+  RETURN_IF_ERROR(on_slurm ? job.RunOnSlurm(allowed_roots) : job.RunLocally(runner));
   SumUpWarnings(job.result());
   RETURN_IF_ERROR(context.artifacts.Write("sweep.csv", Csv(job.result())));
   v1::JobResult result;

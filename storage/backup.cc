@@ -3,7 +3,9 @@
 #include <fcntl.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/os/data_dir.h"
 #include "base/os/sha256.h"
 #include "base/status.h"
@@ -32,23 +34,34 @@ absl::Status CopyChecked(const Path& from, const Path& to, std::string_view sha2
 absl::Status CopyListed(const Path& backup, const Path& target) {
   const Path list = backup / kBackupChecksums;
   ASSIGN_OR_RETURN(const SharedBytes bytes, SharedBytes::Read(list));
-  ASSIGN_OR_RETURN(const std::string text, At(list.native(), DecodeText(bytes.view())));
-  int number = 0;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    if (line.empty()) continue;
-    const std::pair<std::string_view, std::string_view> fields = absl::StrSplit(line, absl::MaxSplits("  ", 1));
-    const auto& [sha256, name] = fields;
-    if (!Sha256::IsDigest(sha256) || !StaysBelow(name)) {
-      return BadInput(list.native(), ":", number, ": expected a SHA-256, two spaces and a path within the backup");
-    }
-    RETURN_IF_ERROR(CopyChecked(backup / name, target / name, sha256));
-  }
+  ASSIGN_OR_RETURN(const std::vector<Checksum> checksums, ParseChecksums(list.native(), bytes.view()));
+  for (const auto& [sha256, name] : checksums) RETURN_IF_ERROR(CopyChecked(backup / name, target / name, sha256));
   // A snapshot ends with this file, so a list that was cut short lacks it.
   return IsFile(target / kFormatFile) ? absl::OkStatus() : BadInput(list.native(), " is cut short");
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<Checksum>> ParseChecksums(std::string_view file, std::string_view bytes) {
+  ASSIGN_OR_RETURN(const std::string text, At(file, DecodeText(bytes)));
+  std::vector<Checksum> checksums;
+  int number = 0;
+  for (std::string_view line : absl::StrSplit(text, '\n')) {
+    ++number;
+    line = absl::StripAsciiWhitespace(line);
+    if (line.empty() || line.starts_with('#')) continue;
+    const size_t gap = std::min(line.find_first_of(" \t"), line.size());
+    const std::string sha256 = absl::AsciiStrToLower(line.substr(0, gap));
+    // `sha256sum --binary` marks names with a star, and `find` with "./".
+    const std::string_view name =
+        absl::StripPrefix(absl::StripPrefix(absl::StripLeadingAsciiWhitespace(line.substr(gap)), "*"), "./");
+    if (!Sha256::IsDigest(sha256) || !StaysBelow(name)) {
+      return BadInput(file, ":", number, ": expected a SHA-256, spaces and a path within the backup");
+    }
+    checksums.push_back({sha256, std::string(name)});
+  }
+  return checksums;
+}
 
 absl::Status Restore(const Path& backup, const Path& target) {
   if (!IsFile(backup / kBackupChecksums)) {

@@ -59,18 +59,12 @@ absl::Status NoSuchCalibration(std::string_view name) {
   return absl::NotFoundError(absl::StrCat("there is no calibration ", Quoted(name), "; see `orrery calibration list`"));
 }
 
-absl::StatusOr<CalibrationRecord> ParseRecord(std::string_view key, std::string_view value) {
-  CalibrationRecord record;
-  if (!record.ParseFromString(value)) return absl::DataLossError(absl::StrCat("the record ", key, " is damaged"));
-  return record;
-}
-
 }  // namespace
 
 absl::StatusOr<std::optional<CalibrationRecord>> CalibrationStore::Find(std::string_view name) const {
   ASSIGN_OR_RETURN(const std::optional<std::string> value, database_.Get(Key(name)));
   if (!value) return std::nullopt;
-  return ParseRecord(Key(name), *value);
+  return ParseRecord<CalibrationRecord>(Key(name), *value);
 }
 
 absl::Status CalibrationStore::CheckTarget(std::string_view name, bool replace) const {
@@ -120,7 +114,7 @@ absl::StatusOr<CalibrationStore::Page> CalibrationStore::List(std::string_view a
     size += std::ssize(value);
     page.more = !page.calibrations.empty() && size > kLargestCalibration;
     if (page.more) return false;
-    const absl::StatusOr<CalibrationRecord> record = ParseRecord(key, value);
+    const absl::StatusOr<CalibrationRecord> record = ParseRecord<CalibrationRecord>(key, value);
     damage = record.status();
     if (record.ok()) page.calibrations.push_back(record->calibration());
     return record.ok();

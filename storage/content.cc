@@ -76,8 +76,8 @@ absl::Status ContentStore::CheckRoom(uint64_t bytes) const {
   const Bytes free = FreeBytes();
   if (std::cmp_less_equal(bytes, free - kDiskReserve)) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      absl::StrCat("the store's disk is full: it has ", FormatBytes(static_cast<double>(free)), " free, keeps ",
-                   FormatBytes(kDiskReserve), " in reserve, and needs ", FormatBytes(static_cast<double>(bytes)),
+      absl::StrCat("the store's disk is full: it has ", FormatBytes(free), " free, keeps ", FormatBytes(kDiskReserve),
+                   " in reserve, and needs ", FormatBytes(bytes),
                    " more. Free some space, for example with `orrery jobs delete` or `orrery gnn delete`"));
 }
 

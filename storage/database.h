@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "base/os/file.h"
 
 namespace rocksdb {
@@ -50,5 +51,12 @@ class Database {
 
   std::unique_ptr<rocksdb::DB> db_;
 };
+
+template <typename Record>
+absl::StatusOr<Record> ParseRecord(std::string_view key, std::string_view value) {
+  Record record;
+  if (!record.ParseFromString(value)) return absl::DataLossError(absl::StrCat("the record ", key, " is damaged"));
+  return record;
+}
 
 }  // namespace orrery::storage

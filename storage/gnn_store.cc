@@ -24,12 +24,6 @@ std::string Key(Kind kind, std::string_view name) {
   return absl::StrCat(kind == Kind::kGraph ? "graph/" : "embeddings/", name);
 }
 
-absl::StatusOr<Record> ParseCatalogRecord(std::string_view key, std::string_view value) {
-  Record record;
-  if (!record.ParseFromString(value)) return absl::DataLossError(absl::StrCat("the record ", key, " is damaged"));
-  return record;
-}
-
 uint64_t SizeOfTree(const Path& path) {
   std::error_code error;
   uint64_t size = IsFile(path) ? std::filesystem::file_size(path, error) : 0;
@@ -65,7 +59,7 @@ absl::StatusOr<std::vector<Record>> GnnStore::List(Kind kind) const {
   std::vector<Record> records;
   absl::Status damage;
   RETURN_IF_ERROR(database_.Scan(Key(kind, ""), [&](std::string_view key, std::string_view value) {
-    absl::StatusOr<Record> record = ParseCatalogRecord(key, value);
+    absl::StatusOr<Record> record = ParseRecord<Record>(key, value);
     damage = record.status();
     if (record.ok() && !record->job_id().empty()) records.push_back(*std::move(record));
     return damage.ok();
@@ -111,7 +105,7 @@ absl::Status GnnStore::RemoveOrphanedFiles() {
 absl::StatusOr<Record> GnnStore::Read(Kind kind, std::string_view name) const {
   const std::string key = Key(kind, name);
   ASSIGN_OR_RETURN(const std::optional<std::string> value, database_.Get(key));
-  return ParseCatalogRecord(key, value.value_or(""));
+  return ParseRecord<Record>(key, value.value_or(""));
 }
 
 absl::StatusOr<Record> GnnStore::ReadPresent(Kind kind, std::string_view name) const {

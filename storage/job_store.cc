@@ -36,12 +36,6 @@ absl::Status NoSuchJob(std::string_view id) {
   return absl::NotFoundError(absl::StrCat("there is no job ", Quoted(id)));
 }
 
-absl::StatusOr<JobRecord> ParseJobRecord(std::string_view key, std::string_view value) {
-  JobRecord record;
-  if (!record.ParseFromString(value)) return absl::DataLossError(absl::StrCat("the record ", key, " is damaged"));
-  return record;
-}
-
 std::vector<Database::Change> RecordChanges(const JobRecord& record) {
   const std::string& id = record.job().id();
   std::vector<Database::Change> changes = {{Key(kJobs, id), record.SerializeAsString()}, {Key(kUnfinished, id)}};
@@ -85,7 +79,7 @@ absl::StatusOr<JobRecord> JobStore::Get(std::string_view id) const {
   const std::string key = Key(kJobs, id);
   ASSIGN_OR_RETURN(const std::optional<std::string> value, database_.Get(key));
   if (!value) return NoSuchJob(id);
-  return ParseJobRecord(key, *value);
+  return ParseRecord<JobRecord>(key, *value);
 }
 
 absl::StatusOr<std::optional<std::string>> JobStore::FindByRequestId(std::string_view request_id) const {
@@ -97,7 +91,7 @@ absl::StatusOr<std::vector<JobRecord>> JobStore::List(std::string_view newest, s
   absl::Status damage;
   const std::string last = Key(kJobs, newest.empty() ? absl::StrCat(UINT64_MAX) : newest);
   RETURN_IF_ERROR(database_.ScanBackwards(kJobs, last, [&](std::string_view key, std::string_view value) {
-    absl::StatusOr<JobRecord> record = ParseJobRecord(key, value);
+    absl::StatusOr<JobRecord> record = ParseRecord<JobRecord>(key, value);
     damage = record.status();
     if (record.ok()) records.push_back(*std::move(record));
     return damage.ok() && records.size() < limit;

@@ -13,6 +13,16 @@
 #include "base/text.h"
 
 namespace orrery {
+namespace {
+
+Command::Work Printing(std::string text) {
+  return [text = std::move(text)] {
+    std::fputs(text.c_str(), stdout);
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace
 
 Command::Command(const std::string& program, const std::string& summary, const std::string& example)
     : owned_app_(std::make_unique<CLI::App>("", program)), app_(*owned_app_), summary_(summary), example_(example) {
@@ -147,18 +157,18 @@ absl::Status Command::CheckUnknown(const std::vector<std::string>& words) const 
 }
 
 absl::Status Command::Run(int argc, const char* const* argv) {
-  if (argc > 1 && argv[1] == kCompleteWord) {
-    std::fputs(Complete({argv + 2, argv + argc}).c_str(), stdout);
-    return absl::OkStatus();
-  }
+  ASSIGN_OR_RETURN(const Work work, Parse(argc, argv));
+  return work();
+}
+
+absl::StatusOr<Command::Work> Command::Parse(int argc, const char* const* argv) {
+  if (argc > 1 && argv[1] == kCompleteWord) return Printing(Complete({argv + 2, argv + argc}));
   try {
     app_.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
-    std::fputs(Chosen().Help().c_str(), stdout);
-    return absl::OkStatus();
+    return Printing(Chosen().Help());
   } catch (const CLI::CallForVersion& version) {
-    std::puts(version.what());
-    return absl::OkStatus();
+    return Printing(absl::StrCat(version.what(), "\n"));
   } catch (const CLI::ExtrasError&) {
     // CLI11 looks for these last, when all setters have run.
     RETURN_IF_ERROR(Chosen().CheckUnknown(app_.remaining(true)));
@@ -167,7 +177,7 @@ absl::Status Command::Run(int argc, const char* const* argv) {
   }
   RETURN_IF_ERROR(first_error_);
   const Command& chosen = Chosen();
-  if (chosen.action_) return chosen.action_();
+  if (chosen.action_) return chosen.action_;
   const auto name = [](std::string* out, const auto& command) { *out += command->app_.get_name(); };
   return chosen.WrongUsage(
       absl::StrCat(chosen.Path(), " needs a command: ", absl::StrJoin(chosen.subcommands_, ", ", name)));

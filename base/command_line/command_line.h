@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "base/command_line/help.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
@@ -23,6 +23,8 @@ using Setter = std::function<absl::Status(const std::string& value)>;
 // `names` are separated by commas, as in "-o,--output". Whatever a setter refers to must outlive Run().
 class Command {
  public:
+  using Work = std::function<absl::Status()>;
+
   Command(const std::string& program, const std::string& summary, const std::string& example);
   ~Command();
 
@@ -48,10 +50,13 @@ class Command {
   void Unknown(std::function<bool(const std::string& word)> accept) { accept_unknown_ = std::move(accept); }
 
   // What the command does. A command without an action needs a subcommand.
-  void Action(std::function<absl::Status()> action) { action_ = std::move(action); }
+  void Action(Work action) { action_ = std::move(action); }
 
-  // Parses, then prints help or runs the chosen command's action. Wrong usage is kInvalidArgument.
-  // If the first argument is kCompleteWord, it prints what the last one could become instead.
+  // Runs the setters, and returns the chosen command's action or one that prints help. Wrong usage is
+  // kInvalidArgument. If the first argument is kCompleteWord, the action prints what the last one could become.
+  absl::StatusOr<Work> Parse(int argc, const char* const* argv);
+
+  // Parses, and does the work.
   absl::Status Run(int argc, const char* const* argv);
 
  private:
@@ -76,7 +81,7 @@ class Command {
   std::vector<HelpEntry> entries_;
   std::function<bool(const std::string&)> accept_unknown_;
   std::vector<std::unique_ptr<Command>> subcommands_;
-  std::function<absl::Status()> action_;
+  Work action_;
   absl::Status first_error_;
 };
 

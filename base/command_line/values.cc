@@ -68,4 +68,26 @@ absl::StatusOr<std::vector<uint32_t>> ParseIndexList(std::string_view text) {
   return list;
 }
 
+absl::StatusOr<std::string> ParseText(std::string_view text) {
+  if (text.empty()) return BadInput("the value is empty");
+  return ToValidUtf8(text);
+}
+
+absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {
+  std::vector<std::string> words(1);
+  char quote = 0;
+  for (const char c : text) {
+    if (quote != 0 ? c == quote : c == '"' || c == '\'') {
+      quote = quote != 0 ? '\0' : c;
+    } else if (quote == 0 && absl::ascii_isspace(c)) {
+      words.emplace_back();
+    } else {
+      words.back() += c;
+    }
+  }
+  if (quote != 0) return BadInput("a quote is never closed");
+  std::erase(words, "");
+  return words;
+}
+
 }  // namespace orrery

@@ -30,6 +30,12 @@ absl::StatusOr<bool> ParseOnOff(std::string_view text);
 // "0-3,8": numbers and inclusive ranges, in the order given.
 absl::StatusOr<std::vector<uint32_t>> ParseIndexList(std::string_view text);
 
+// Not empty, and valid UTF-8, as a message's strings must be.
+absl::StatusOr<std::string> ParseText(std::string_view text);
+
+// Words between spaces; quotes keep one together.
+absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text);
+
 // A setter that hands the parsed value to `use`.
 template <typename T, typename Use>
 Setter Parsed(absl::StatusOr<T> (*parse)(std::string_view), Use use) {
@@ -44,6 +50,12 @@ Setter Parsed(absl::StatusOr<T> (*parse)(std::string_view), Use use) {
 template <typename T, typename Target>
 Setter Into(Target& target, absl::StatusOr<T> (*parse)(std::string_view)) {
   return Parsed(parse, [&target](const T& value) { target = value; });
+}
+
+// A setter that gives the parsed value to a field of a message.
+template <typename Message, typename Value, typename T>
+Setter Field(Message& message, void (Message::*set)(Value), absl::StatusOr<T> (*parse)(std::string_view)) {
+  return Parsed(parse, [&message, set](T value) { (message.*set)(value); });
 }
 
 }  // namespace orrery

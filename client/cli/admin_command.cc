@@ -14,8 +14,7 @@ namespace orrery::cli {
 namespace {
 
 std::string FilesAndSize(const v1::BackupSummary& backup) {
-  return absl::StrCat(Counted(backup.files(), "file"), " (", FormatBytes(static_cast<double>(backup.size_bytes())),
-                      ")");
+  return absl::StrCat(Counted(backup.files(), "file"), " (", FormatBytes(backup.size_bytes()), ")");
 }
 
 absl::Status BackUpStore(Session& session, const Path& folder) {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/cli/commands.h"
+#include "client/cli/model_options.h"
 #include "client/cli/simulate_inputs.h"
 #include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
@@ -100,6 +101,23 @@ void AddNetwork(Command& calibrate, Session& session) {
   command.Action([&session, request] { return session.RunJob(*request); });
 }
 
+void AddRuns(Command& calibrate, Session& session) {
+  Command& command = calibrate.Subcommand("runs", "Fit generated models to measured iteration times",
+                                          "orrery calibrate runs measured.csv --cluster dgx-a100 --name ours");
+  const auto request = std::make_shared<v1::JobRequest>();
+  v1::CalibrateRunsRequest& runs = *request->mutable_calibrate_runs();
+  command.Argument(
+      "CSV", Command::Count::kOne,
+      "Columns hidden, heads, layers, seq_len, tp, pp, dp, global_batch, micro_batch, recompute and iteration_ms",
+      [&runs](const std::string& path) {
+        *runs.mutable_runs() = client::LocalFile(path);
+        return absl::OkStatus();
+      });
+  DeclareClusterSource(command, [&runs] { return runs.mutable_cluster(); });
+  DeclareTarget(command, [&runs] { return runs.mutable_target(); });
+  command.Action([&session, request] { return session.RunJob(*request); });
+}
+
 }  // namespace
 
 void DeclareTarget(Command& command, const std::function<v1::CalibrationTarget*()>& target) {
@@ -119,7 +137,7 @@ void AddCalibrateCommand(Command& program, Session& session) {
   AddLink(calibrate, session);
   AddNetwork(calibrate, session);
   AddCalibrateStepCommand(calibrate, session);
-  AddCalibrateRunsCommand(calibrate, session);
+  AddRuns(calibrate, session);
 }
 
 }  // namespace orrery::cli

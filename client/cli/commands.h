@@ -1,8 +1,10 @@
-// The commands, one file each. A new one is a function here and a call in orrery_main.cc. If it runs a new kind of
-// job, it also has a Summary() here and a case in summary.cc, through which `orrery jobs` shows its results.
+// The commands, one file each, but for those that share another's options. A new one is a function here and an entry in
+// commands.cc. If it runs a new kind of job, it also has a Summary() here and a case in summary.cc, through which
+// `orrery jobs` shows its results.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -45,6 +47,9 @@ class ValidateResult;
 
 namespace orrery::cli {
 
+// `orrery` with all of its commands. `session` must outlive it.
+std::unique_ptr<Command> DeclareProgram(Session& session);
+
 void AddSimulateCommand(Command& program, Session& session);
 void AddTopologyCommand(Command& program, Session& session);
 void AddPlanCommand(Command& program, Session& session);
@@ -64,8 +69,6 @@ void AddAdminCommand(Command& program, Session& session);
 
 // `calibrate step`, which has the options of `simulate`.
 void AddCalibrateStepCommand(Command& calibrate, Session& session);
-
-void AddCalibrateRunsCommand(Command& calibrate, Session& session);
 
 // --name and --replace. `target` is called only if one of them is given.
 void DeclareTarget(Command& command, const std::function<v1::CalibrationTarget*()>& target);

@@ -99,16 +99,6 @@ void AddMemoryOption(Command& command, std::function<void(uint64_t)> set) {
                  });
 }
 
-void LeaveFilesInPlace(const Session& session, google::protobuf::Message& request) {
-  if (!session.uses_private_server()) return;
-  for (v1::InputFile* file : InputFilesIn(request)) {
-    std::error_code error;
-    const Path path = std::filesystem::canonical(file->name(), error);
-    // A pipe is uploaded, and so is a file whose path a request cannot hold.
-    if (!error && IsFile(path) && ToValidUtf8(path.native()) == path.native()) file->set_server_path(path.native());
-  }
-}
-
 void AddGnnCommand(Command& program, Session& session) {
   Command& gnn = program.Subcommand("gnn", "Run a graph neural network over a graph larger than memory",
                                     "orrery gnn import --name products --ogb ogbn_products --undirected\n"

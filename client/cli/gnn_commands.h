@@ -21,9 +21,6 @@ Setter IntoName(std::string& name);
 // Declares --memory.
 void AddMemoryOption(Command& command, std::function<void(uint64_t bytes)> set);
 
-// Lets a private server read a request's files where they are. They can be larger than its store has room for.
-void LeaveFilesInPlace(const Session& session, google::protobuf::Message& request);
-
 std::string Summary(const v1::ListGnnDataResponse& list);
 
 }  // namespace orrery::cli

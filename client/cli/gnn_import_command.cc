@@ -77,7 +77,7 @@ absl::Status Import(Session& session, const ImportOptions& options) {
   } else if (!request.has_edges() || !request.has_features()) {
     return BadInput("give --edges and --features, or --ogb");
   }
-  LeaveFilesInPlace(session, job);
+  session.LeaveFilesInPlace(job);  // They can be larger than the store has room for.
   return session.RunJob(std::move(job));
 }
 

@@ -60,7 +60,7 @@ absl::Status Verify(Session& session, const v1::GnnVerifyRequest& request) {
   if (!request.has_expected()) return BadInput("give rows of PyG's output with --expected");
   v1::JobRequest job;
   *job.mutable_gnn_verify() = request;
-  LeaveFilesInPlace(session, job);
+  session.LeaveFilesInPlace(job);
   absl::Status verdict;
   const Delivery judge = [&](const v1::Job&, v1::JobResult& result) {
     const v1::GnnVerifyResult& found = result.gnn_verify();

@@ -14,7 +14,6 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 std::string FinePercent(double share) { return absl::StrFormat("%.2f%%", 100 * share); }
-std::string Size(uint64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
 
 std::string When(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%d %H:%M", absl::FromUnixSeconds(time.seconds()), absl::LocalTimeZone());
@@ -22,8 +21,10 @@ std::string When(const google::protobuf::Timestamp& time) {
 
 void AddUsage(const v1::GnnUsage& usage, Rows& facts) {
   facts.push_back({"time", absl::StrFormat("%.2f s (%.2f s of processor time)", usage.wall_s(), usage.cpu_s())});
-  facts.push_back({"peak memory", absl::StrCat(Size(usage.peak_memory_bytes()), " of ", Size(usage.memory_bytes()))});
-  facts.push_back({"disk", absl::StrCat(Size(usage.read_bytes()), " read, ", Size(usage.written_bytes()), " written")});
+  facts.push_back(
+      {"peak memory", absl::StrCat(FormatBytes(usage.peak_memory_bytes()), " of ", FormatBytes(usage.memory_bytes()))});
+  facts.push_back({"disk", absl::StrCat(FormatBytes(usage.read_bytes()), " read, ", FormatBytes(usage.written_bytes()),
+                                        " written")});
 }
 
 // As `orrery gnn infer` takes them. Numbers are left out where they are PyG's defaults.
@@ -55,7 +56,7 @@ std::string Summary(const v1::GnnImportResult& result) {
   Rows facts = {{"partitions", absl::StrCat(graph.partitions())}, {"edge cut", FinePercent(graph.edge_cut())}};
   if (graph.classes() > 0) facts.push_back({"classes", absl::StrCat(graph.classes())});
   if (!graph.splits().empty()) facts.push_back({"splits", absl::StrJoin(graph.splits(), ", ")});
-  facts.push_back({"size", Size(graph.size_bytes())});
+  facts.push_back({"size", FormatBytes(graph.size_bytes())});
   AddUsage(result.usage(), facts);
   return absl::StrCat("Imported ", graph.name(), ", version ", graph.version(), ": ", Counted(graph.nodes(), "node"),
                       ", ", Counted(graph.edges(), "directed edge"), ", ", Counted(graph.features(), "feature"), "\n",
@@ -112,7 +113,7 @@ std::string Summary(const v1::ListGnnDataResponse& list) {
   for (const v1::GnnGraph& graph : list.graphs()) {
     graphs.push_back({graph.name(), absl::StrCat(graph.version()), absl::StrCat(graph.nodes()),
                       absl::StrCat(graph.edges()), absl::StrCat(graph.features()), absl::StrCat(graph.partitions()),
-                      FinePercent(graph.edge_cut()), Size(graph.size_bytes()), When(graph.create_time())});
+                      FinePercent(graph.edge_cut()), FormatBytes(graph.size_bytes()), When(graph.create_time())});
   }
   Rows sets = {{"name", "version", "graph", "model", "size", "published", "accuracy"}};
   for (const v1::GnnEmbeddingSet& set : list.sets()) {
@@ -120,7 +121,7 @@ std::string Summary(const v1::ListGnnDataResponse& list) {
       absl::StrAppend(out, one.split(), " ", AccuracyOf(one));
     };
     sets.push_back({set.name(), absl::StrCat(set.version()), absl::StrCat(set.graph(), " v", set.graph_version()),
-                    ModelOf(set), Size(set.size_bytes()), When(set.create_time()),
+                    ModelOf(set), FormatBytes(set.size_bytes()), When(set.create_time()),
                     absl::StrJoin(set.accuracy(), ", ", split)});
   }
   return absl::StrCat(

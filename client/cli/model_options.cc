@@ -12,11 +12,6 @@
 namespace orrery::cli {
 namespace {
 
-absl::StatusOr<std::string> ParseWord(std::string_view text) {
-  if (text.empty()) return BadInput("the value is empty");
-  return ToValidUtf8(text);
-}
-
 bool NamesFile(const std::string& value) {
   return IsFile(value) || value.find('/') != std::string::npos || value.ends_with(".json") ||
          value.ends_with(".yaml") || value.ends_with(".yml");
@@ -55,7 +50,7 @@ void DeclareShape(Command& command, v1::SimulateRequest& request) {
       Parsed(ParseCount, [&request](uint32_t count) { request.mutable_model()->set_sequence_length(count); }));
   command.Option(
       "--attention", "flash|standard", "The attention kernel [standard for GPT, else flash]",
-      Parsed(ParseWord, [&request](const std::string& name) { request.mutable_model()->set_attention(name); }));
+      Parsed(ParseText, [&request](const std::string& name) { request.mutable_model()->set_attention(name); }));
 }
 
 }  // namespace
@@ -76,9 +71,9 @@ void DeclareModel(Command& command, v1::SimulateRequest& request) {
   count("--micro-batch", "Sequences in a micro-batch [1]", &v1::Layout::set_micro_batch);
   count("--interleave", "Chunks of layers on each stage [1]", &v1::Layout::set_interleave);
   command.Option("--schedule", "1f1b|gpipe", "The pipeline's schedule [1f1b]",
-                 Parsed(ParseWord, [layout](const std::string& name) { layout()->set_schedule(name); }));
+                 Parsed(ParseText, [layout](const std::string& name) { layout()->set_schedule(name); }));
   command.Option("--recompute", "none|selective|full", "What the backward pass computes again [none]",
-                 Parsed(ParseWord, [layout](const std::string& name) { layout()->set_recompute(name); }));
+                 Parsed(ParseText, [layout](const std::string& name) { layout()->set_recompute(name); }));
   command.Flag("--sequence-parallel", "Divide the activations between tensor-parallel layers too",
                [layout](bool on) { layout()->set_sequence_parallel(on); });
   command.Option("--zero", "0..3", "The ZeRO stage; 3 is FSDP [0]",
@@ -110,7 +105,7 @@ void DeclareModelAndCluster(Command& command, v1::SimulateRequest& request) {
   DeclareClusterSource(command, [&request] { return request.mutable_cluster(); });
   command.Option(
       "--calibration", "NAME", "A calibration from `orrery calibrate runs`",
-      Parsed(ParseWord, [&request](const std::string& name) { request.add_calibrations()->set_name(name); }));
+      Parsed(ParseText, [&request](const std::string& name) { request.add_calibrations()->set_name(name); }));
 }
 
 absl::Status CheckModel(const v1::SimulateRequest& request) {

@@ -21,11 +21,6 @@
 namespace orrery::cli {
 namespace {
 
-// Keys match whatever their case and separators.
-std::string Letters(std::string_view key) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"_", ""}, {"-", ""}, {" ", ""}});
-}
-
 std::array<Path, 3> Candidates(const std::string& written, const Path& config) {
   const Path path = written;
   return {path, config.parent_path() / path, config.parent_path() / path.filename()};
@@ -74,7 +69,7 @@ std::vector<std::pair<std::string, std::string>> StringValues(std::string_view j
       text.clear();
     }
     if (absl::StripLeadingAsciiWhitespace(json.substr(close + 1)).starts_with(':')) {
-      key = Letters(text);
+      key = FoldedName(text);
     } else if (!text.empty()) {
       values.emplace_back(key, text);
     }
@@ -109,7 +104,7 @@ std::string TopologyFileIn(std::string_view config) {
     for (std::string_view word : absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {
       if (word.starts_with('#')) break;
       const std::string_view head = word.substr(0, word.find_first_of("=:"));
-      const bool is_key = Letters(head) == "topologyfile";
+      const bool is_key = FoldedName(head) == "topologyfile";
       if (is_key || head.empty()) word.remove_prefix(std::min(head.size() + 1, word.size()));
       value_is_next = value_is_next || is_key;
       if (!word.empty() && std::exchange(value_is_next, false)) value = word;

@@ -36,13 +36,7 @@ v1::RunTable MetricsOf(const v1::SimulateResult& result) {
   return table;
 }
 
-}  // namespace
-
-v1::SimulateResult& SimulationIn(v1::JobResult& result) {
-  return result.has_calibrate_step() ? *result.mutable_calibrate_step()->mutable_simulation()
-                                     : *result.mutable_simulate();
-}
-
+// Makes `folder`, or if that exists the first free one of `folder`-2, `folder`-3 and so on.
 absl::StatusOr<Path> MakeNewFolder(const Path& folder) {
   if (folder.has_parent_path()) RETURN_IF_ERROR(MakeFolders(folder.parent_path()));
   for (int copy = 1;; ++copy) {
@@ -50,6 +44,13 @@ absl::StatusOr<Path> MakeNewFolder(const Path& folder) {
     if (mkdir(candidate.c_str(), 0777) == 0) return candidate;
     if (errno != EEXIST) return SystemError("make the folder", candidate.native());
   }
+}
+
+}  // namespace
+
+v1::SimulateResult& SimulationIn(v1::JobResult& result) {
+  return result.has_calibrate_step() ? *result.mutable_calibrate_step()->mutable_simulation()
+                                     : *result.mutable_simulate();
 }
 
 absl::StatusOr<std::string> WriteRunFolder(client::Client& client, const v1::Job& job, const std::string& command_line,
@@ -63,7 +64,7 @@ absl::StatusOr<std::string> WriteRunFolder(client::Client& client, const v1::Job
     return Path(options.timeline);
   };
   if (options.log_dir.empty()) {
-    RETURN_IF_ERROR(client.Download(job.id(), {kTimeline}, destination));
+    if (!options.timeline.empty()) RETURN_IF_ERROR(client.Download(job.id(), {kTimeline}, destination));
   } else {
     ASSIGN_OR_RETURN(folder, MakeNewFolder(Path(options.log_dir) / FolderName(job, result.run_name())));
     for (v1::NamedValue& metric : *result.mutable_metrics()) {
@@ -81,6 +82,9 @@ absl::StatusOr<std::string> WriteRunFolder(client::Client& client, const v1::Job
   if (result.has_calibration() && !options.calib_db.empty()) {
     ASSIGN_OR_RETURN(const bool added, AppendRun(options.calib_db, MetricsOf(result)));
     absl::StrAppend(&written, added ? "Added its row to " : "Its row is already in ", options.calib_db, "\n");
+  }
+  if (!result.has_calibration() && !options.calib_db.empty()) {
+    Say("note", "--calib-db has no effect: only a traced run, simulated as it was, is calibrated");
   }
   if (wrote_timeline) return absl::StrCat(written, "Timeline: ", options.timeline, " (open it at ui.perfetto.dev)\n");
   if (!options.timeline.empty()) return BadInput("job ", job.id(), " made no timeline; simulate with --timeline");

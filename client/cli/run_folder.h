@@ -28,7 +28,4 @@ absl::StatusOr<std::string> WriteRunFolder(client::Client& client, const v1::Job
 // The simulation of a `simulate` or a `calibrate step` job.
 v1::SimulateResult& SimulationIn(v1::JobResult& result);
 
-// Makes `folder`, or if that exists the first free one of `folder`-2, `folder`-3 and so on.
-absl::StatusOr<Path> MakeNewFolder(const Path& folder);
-
 }  // namespace orrery::cli

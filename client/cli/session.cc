@@ -5,6 +5,7 @@
 #include "absl/log/globals.h"
 #include "base/os/identity.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/wire/messages.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
@@ -27,7 +28,6 @@ void SayWarnings(const google::protobuf::Message& result) {
 }  // namespace
 
 Session::Session(int argc, const char* const* argv) : command_line_("orrery") {
-  HandleInterrupts();
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);  // gRPC would log a failed handshake, which we report.
   for (int i = 1; i < argc; ++i) absl::StrAppend(&command_line_, " ", ShellWord(argv[i]));
   options_.server = Environment("ORRERY_SERVER");
@@ -151,6 +151,18 @@ absl::Status Session::Show(const google::protobuf::Message& message, const std::
   RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(message, &json, options));
   Print(json);
   return absl::OkStatus();
+}
+
+void Session::LeaveFilesInPlace(google::protobuf::Message& request, uintmax_t least_bytes) const {
+  if (!uses_private_server()) return;
+  for (v1::InputFile* file : InputFilesIn(request)) {
+    std::error_code error;
+    const std::string path = std::filesystem::canonical(file->name(), error);
+    // A pipe is uploaded, and so is a file whose path a request cannot hold.
+    if (IsFile(path) && std::filesystem::file_size(path, error) >= least_bytes && ToValidUtf8(path) == path) {
+      file->set_server_path(path);
+    }
+  }
 }
 
 absl::Status Session::RefuseDetach() const {

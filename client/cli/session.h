@@ -20,7 +20,7 @@ using Delivery = std::function<absl::StatusOr<std::string>(const v1::Job& job, v
 
 class Session {
  public:
-  // Takes over Ctrl-C, so create it before any thread.
+  // Ctrl-C reaches its jobs only after HandleInterrupts().
   Session(int argc, const char* const* argv);
 
   void DeclareGlobalOptions(Command& program);
@@ -37,6 +37,9 @@ class Session {
 
   // Prints `message` under --json, and else `text`.
   absl::Status Show(const google::protobuf::Message& message, const std::string& text) const;
+
+  // Lets a private server read a request's files of `least_bytes` or more where they are, instead of a copy.
+  void LeaveFilesInPlace(google::protobuf::Message& request, uintmax_t least_bytes = 0) const;
 
   // Refuses --detach, for a command that starts no job.
   absl::Status RefuseDetach() const;

@@ -43,11 +43,6 @@ Setter Word(std::string& target) {
   };
 }
 
-template <typename T, typename Value>
-Setter Field(Request& request, void (Request::*set)(Value), absl::StatusOr<T> (*parse)(std::string_view)) {
-  return Parsed(parse, [&request, set](T value) { (request.*set)(value); });
-}
-
 template <typename T>
 Setter Override(Request& request, void (Overrides::*set)(T), absl::StatusOr<T> (*parse)(std::string_view)) {
   return Parsed(parse, [&request, set](T value) { (request.mutable_overrides()->*set)(value); });
@@ -335,8 +330,7 @@ absl::Status Simulate(Session& session, SimulateOptions& options) {
   options.output.print_log = options.inputs.world_from_dimensions && !session.prints_json();
   const Delivery deliver = [&](const v1::Job& job, v1::JobResult& result) -> absl::StatusOr<std::string> {
     ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
-    if (names_calib_db && !SimulationIn(result).has_calibration())
-      Say("note", "--calib-db has no effect: only a traced run, simulated as it was, is calibrated");
+    if (!names_calib_db && !SimulationIn(result).has_calibration()) options.output.calib_db.clear();
     return WriteRunFolder(*client, job, session.command_line(), options.output, SimulationIn(result));
   };
   v1::JobRequest request;
@@ -347,18 +341,6 @@ absl::Status Simulate(Session& session, SimulateOptions& options) {
 }
 
 }  // namespace
-
-absl::Status ParseWords(Command& command, const std::vector<std::string>& words) {
-  bool parsed = false;
-  command.Action([&parsed] {
-    parsed = true;
-    return absl::OkStatus();
-  });
-  std::vector<const char*> argv = {"orrery"};
-  for (const std::string& word : words) argv.push_back(word.c_str());
-  RETURN_IF_ERROR(command.Run(static_cast<int>(argv.size()), argv.data()));
-  return parsed ? absl::OkStatus() : BadInput("--help runs nothing");
-}
 
 absl::StatusOr<Request> ParseSimulation(const std::vector<std::string>& arguments) {
   SimulateOptions options = {.output = {}};

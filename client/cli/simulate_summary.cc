@@ -101,9 +101,9 @@ std::string Collectives(const v1::SimulateResult& result) {
   Rows rows = {{"kind", "ranks", "size", "count", "mean time", "bus bandwidth"}};
   for (const Group& group : groups) {
     const double bus_gb_per_s = group.time_ns > 0 ? group.bus_bytes / static_cast<double>(group.time_ns) : 0;
-    rows.push_back({group.first->kind(), absl::StrCat(group.first->ranks()),
-                    FormatBytes(static_cast<double>(group.first->size_bytes())), absl::StrCat(group.count),
-                    Time(group.time_ns / group.count), absl::StrFormat("%.2f GB/s", bus_gb_per_s)});
+    rows.push_back({group.first->kind(), absl::StrCat(group.first->ranks()), FormatBytes(group.first->size_bytes()),
+                    absl::StrCat(group.count), Time(group.time_ns / group.count),
+                    absl::StrFormat("%.2f GB/s", bus_gb_per_s)});
   }
   const size_t hidden = alike.size() - groups.size();
   return absl::StrCat("\nCollectives\n", Table("lrrrrr", rows),
@@ -114,8 +114,8 @@ std::string BusiestLinks(const v1::SimulateResult& result) {
   Rows rows = {{"link", "rate", "carried", "utilisation"}};
   for (const v1::LinkLoad& link : result.busiest_links()) {
     if (rows.size() > kMostLinks) break;
-    rows.push_back({link.label(), FormatBitsPerSecond(link.bits_per_second()),
-                    FormatBytes(static_cast<double>(link.bytes())), Percent(link.utilization())});
+    rows.push_back({link.label(), FormatBitsPerSecond(link.bits_per_second()), FormatBytes(link.bytes()),
+                    Percent(link.utilization())});
   }
   return rows.size() == 1 ? "" : "\nBusiest links\n" + Table("lrrr", rows);
 }
@@ -140,7 +140,7 @@ std::string Packets(const v1::SimulateResult& result) {
   Rows rows = {{"link", "peak queue", "mean", "paused", "drops", "filled by"}};
   for (const v1::CongestedLink& link : packets.congested_links()) {
     if (rows.size() > kMostLinks) break;
-    rows.push_back({link.label(), FormatBytes(static_cast<double>(link.peak_queue_bytes())),
+    rows.push_back({link.label(), FormatBytes(link.peak_queue_bytes()),
                     FormatBytes(std::round(link.mean_queue_bytes())), Time(link.paused_ns()),
                     absl::StrCat(link.drops()), Flows(link)});
   }

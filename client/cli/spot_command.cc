@@ -3,7 +3,6 @@
 #include <memory>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/command_line/values.h"
@@ -50,37 +49,9 @@ absl::StatusOr<uint64_t> ParseSeed(std::string_view text) {
   return BadInput(Quoted(text), " is not a whole number from 0");
 }
 
-absl::StatusOr<std::string> ParseText(std::string_view text) {
-  if (text.empty()) return BadInput("the value is empty");
-  return ToValidUtf8(text);
-}
-
 absl::StatusOr<v1::InputFile> ParseFile(std::string_view path) {
   if (path.empty()) return BadInput("the value is empty");
   return LocalFile(path);
-}
-
-// Words between spaces; quotes keep one together.
-absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {
-  std::vector<std::string> words(1);
-  char quote = 0;
-  for (const char c : text) {
-    if (quote != 0 ? c == quote : c == '"' || c == '\'') {
-      quote = quote != 0 ? '\0' : c;
-    } else if (quote == 0 && absl::ascii_isspace(c)) {
-      words.emplace_back();
-    } else {
-      words.back() += c;
-    }
-  }
-  if (quote != 0) return BadInput("a quote is never closed");
-  std::erase(words, "");
-  return words;
-}
-
-template <typename T>
-Setter Field(SpotRequest& request, void (SpotRequest::*set)(T), absl::StatusOr<T> (*parse)(std::string_view)) {
-  return Parsed(parse, [&request, set](T value) { (request.*set)(value); });
 }
 
 void DeclareProfile(Command& command, v1::SpotProfileSource& profile) {

@@ -8,15 +8,13 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "base/wire/figure_text.h"
+#include "base/wire/planning_figures.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "orrery/v1/jobs.pb.h"
 
 namespace orrery::cli {
 namespace {
-
-constexpr size_t kMostPoints = 100'000;
 
 struct Axis {
   std::string name;
@@ -70,7 +68,7 @@ absl::Status AddPoints(const SweepOptions& options, v1::SweepRequest& sweep) {
   for (const Axis& axis : options.axes) {
     sweep.add_axes(axis.name);
     count *= axis.values.size();
-    if (count > kMostPoints) return OverLimit("a sweep may have at most ", kMostPoints, " points");
+    if (count > kMostSweepPoints) return OverLimit("a sweep may have at most ", kMostSweepPoints, " points");
   }
   std::vector<std::string> values(options.axes.size());
   for (size_t index = 0; index < count; ++index) {

@@ -44,14 +44,6 @@ std::string Printable(std::string_view text) {
   return safe;
 }
 
-std::string ShellWord(std::string_view word) {
-  const auto plain = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("-_./:=,+@%").find(c) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
-  return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
-}
-
 std::string Table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(alignment.size());
   for (const std::vector<std::string>& row : rows) {

@@ -22,9 +22,6 @@ void Say(std::string_view label, std::string_view message);
 // Replaces control characters other than line ends, so that text from a file cannot steer the terminal.
 std::string Printable(std::string_view text);
 
-// One word of a shell command, quoted if need be.
-std::string ShellWord(std::string_view word);
-
 // Aligned columns, indented. `alignment` has an 'l' or an 'r' for each column.
 std::string Table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows);
 

@@ -33,16 +33,10 @@ absl::StatusOr<v1::KinetoTraces> TracesOf(const TraceOptions& options) {
 
 absl::Status Summarise(Session& session, const TraceOptions& options) {
   v1::JobRequest request;
-  v1::KinetoTraces& traces = *request.mutable_trace_summary()->mutable_traces();
-  ASSIGN_OR_RETURN(traces, TracesOf(options));
+  ASSIGN_OR_RETURN(*request.mutable_trace_summary()->mutable_traces(), TracesOf(options));
   // Copying a large trace into the store takes longer than reading it, and a look should not leave gigabytes behind.
   constexpr uintmax_t kLargeTrace = 32 << 20;
-  for (v1::InputFile& file : *traces.mutable_files()) {
-    std::error_code error;
-    const std::string path = std::filesystem::canonical(file.name(), error);
-    const bool large = IsFile(path) && std::filesystem::file_size(path, error) >= kLargeTrace;
-    if (large && session.uses_private_server() && ToValidUtf8(path) == path) file.set_server_path(path);
-  }
+  session.LeaveFilesInPlace(request, kLargeTrace);
   return session.RunJob(std::move(request));
 }
 

@@ -57,7 +57,7 @@ std::string Steps(const v1::TraceSummaryResult& result) {
 std::string Collectives(const v1::RankSummary& rank) {
   Rows rows = {{"kind", "count", "input", "time with waits"}};
   for (const v1::CollectiveSummary& kind : rank.whole().collectives()) {
-    const std::string known = FormatBytes(static_cast<double>(kind.input_bytes()));
+    const std::string known = FormatBytes(kind.input_bytes());
     rows.push_back({kind.kind(), absl::StrCat(kind.count()),
                     kind.unknown_sizes() == 0              ? known
                     : kind.unknown_sizes() == kind.count() ? "unknown"
@@ -87,9 +87,8 @@ std::string Curves(const google::protobuf::RepeatedPtrField<v1::CollectiveCurve>
   Rows rows = {{"collective", "ranks", "hosts", "sizes", "latency", "bus bandwidth"}};
   for (const v1::CollectiveCurve& curve : curves) {
     if (curve.points().empty()) continue;
-    std::string sizes = FormatBytes(static_cast<double>(curve.points(0).size_bytes()));
-    if (curve.points_size() > 1)
-      absl::StrAppend(&sizes, " to ", FormatBytes(static_cast<double>(curve.points().rbegin()->size_bytes())));
+    std::string sizes = FormatBytes(curve.points(0).size_bytes());
+    if (curve.points_size() > 1) absl::StrAppend(&sizes, " to ", FormatBytes(curve.points().rbegin()->size_bytes()));
     rows.push_back({curve.collective(), absl::StrCat(curve.ranks()),
                     curve.hosts() > 0 ? absl::StrCat(curve.hosts()) : "-", sizes,
                     curve.has_bus_gb_per_s() ? Micros(curve.latency_us()) : "-",
@@ -200,10 +199,9 @@ std::string Summary(const v1::CalibrateLinkResult& result) {
         {"latency that reproduces it", result.has_reproducing_latency_us()
                                            ? Micros(result.reproducing_latency_us()) + " (--reproduce takes this one)"
                                            : "none: it takes longer even without latency"}};
-    text =
-        absl::StrCat("Link latency: ", Micros(result.link_latency_us()), " over ", Counted(result.hops(), "hop"),
-                     "\n\nThe ", collective.kind(), " of ", FormatBytes(static_cast<double>(collective.size_bytes())),
-                     " on ", Counted(collective.world(), "rank"), "\n", Table("ll", rows));
+    text = absl::StrCat("Link latency: ", Micros(result.link_latency_us()), " over ", Counted(result.hops(), "hop"),
+                        "\n\nThe ", collective.kind(), " of ", FormatBytes(collective.size_bytes()), " on ",
+                        Counted(collective.world(), "rank"), "\n", Table("ll", rows));
   }
   if (result.has_local_memory_gb_per_s())
     absl::StrAppend(&text, text.empty() ? "" : "\n",

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wire/planning_figures.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "orrery/v1/planning.pb.h"
@@ -14,8 +15,6 @@ namespace orrery::cli {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
-
-std::string SizeText(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
 
 std::string Headline(const v1::TrainingFigures& training) {
   const v1::Layout& layout = training.layout();
@@ -27,7 +26,7 @@ std::string Headline(const v1::TrainingFigures& training) {
                                  Counted(layout.global_batch(), "sequence"), training.sequence_length())},
       {"throughput", absl::StrFormat("%.0f tokens a second, %.0f TFLOP/s a GPU, %s MFU", training.tokens_per_second(),
                                      training.tflops_per_gpu(), Percent(training.mfu()))},
-      {"memory", absl::StrCat(SizeText(training.memory_bytes()), " of ", SizeText(training.memory_limit_bytes()),
+      {"memory", absl::StrCat(FormatBytes(training.memory_bytes()), " of ", FormatBytes(training.memory_limit_bytes()),
                               " on the fullest GPU", training.fits() ? "" : ": IT DOES NOT FIT")}};
   if (layout.pp() > 1) rows.push_back({"pipeline bubble", Percent(training.bubble())});
   if (training.has_calibration_error())
@@ -64,9 +63,9 @@ std::string Memory(const v1::TrainingFigures& training) {
   for (int i = 0; i < stages.size(); ++i) {
     if (stages.size() > kMostStages && i != 0 && i != fullest && i + 1 != stages.size()) continue;
     const v1::StageFigures& stage = stages[i];
-    rows.push_back({absl::StrCat(i), absl::StrCat(stage.layers()), SizeText(stage.weight_bytes()),
-                    SizeText(stage.gradient_bytes()), SizeText(stage.optimizer_bytes()),
-                    SizeText(stage.activation_bytes()), SizeText(stage.memory_bytes())});
+    rows.push_back({absl::StrCat(i), absl::StrCat(stage.layers()), FormatBytes(stage.weight_bytes()),
+                    FormatBytes(stage.gradient_bytes()), FormatBytes(stage.optimizer_bytes()),
+                    FormatBytes(stage.activation_bytes()), FormatBytes(stage.memory_bytes())});
   }
   return "\nMemory of a GPU\n" + Table("rrrrrrr", rows);
 }
@@ -81,8 +80,7 @@ std::string Summary(const v1::PlanResult& result) {
   if (result.layouts().empty()) return "";
   const v1::PlannedLayout& best = result.layouts(0);
   std::string text =
-      absl::StrCat(FormatMillis(best.has_flow_step_ms() ? best.flow_step_ms() : best.analytical_step_ms()),
-                   " a step with ", best.options(), "\n", Headline(best.training()), "\n");
+      absl::StrCat(FormatMillis(StepMs(best)), " a step with ", best.options(), "\n", Headline(best.training()), "\n");
   for (const std::string& sentence : result.explanation()) absl::StrAppend(&text, sentence, "\n");
   Rows rows = {{"tp", "cp", "pp", "dp", "ep", "interleave", "micro", "zero", "recompute", "analytical", "flow", "MFU",
                 "memory"}};
@@ -95,7 +93,7 @@ std::string Summary(const v1::PlanResult& result) {
     }
     row.insert(row.end(), {layout.recompute(), FormatMillis(planned.analytical_step_ms()),
                            planned.has_flow_step_ms() ? FormatMillis(planned.flow_step_ms()) : "",
-                           Percent(planned.training().mfu()), SizeText(planned.training().memory_bytes())});
+                           Percent(planned.training().mfu()), FormatBytes(planned.training().memory_bytes())});
   }
   return absl::StrCat(text, "\n", result.fitting(), " of ", Counted(result.searched(), "layout"),
                       " fit. The best for each way to divide the GPUs:\n", Table("rrrrrrrrlrrrr", rows));

@@ -42,7 +42,7 @@ class LinkCalibrator {
       return BadInput(
           "give --latency, the measured time of a small collective; only --bandwidth-table works without it");
     }
-    for (const std::string& warning : warnings_.list()) result_.add_warnings(ToValidUtf8(warning));
+    warnings_.CopyTo(result_);
     return std::move(result_);
   }
 

@@ -173,7 +173,7 @@ class Fitter {
       network.set_held_out_error(Median(errors_));
       network.set_held_out_mean_error(Mean(errors_));
     }
-    for (const std::string& warning : warnings_.list()) result_.add_warnings(ToValidUtf8(warning));
+    warnings_.CopyTo(result_);
   }
 
   const v1::CalibrateNetworkRequest& request_;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "engine/calibration/curve_set.h"
-#include "engine/cluster/measured_network.h"
+#include "engine/cluster/config/measured_network.h"
 #include "engine/trace/bind.h"
 
 namespace orrery::calibration {

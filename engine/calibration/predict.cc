@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -119,6 +120,11 @@ class Predictor {
           "another of its kind is given already; pass at most one link, one network, one step and one runs "
           "calibration");
     }
+    if (!std::isfinite(record.network().held_out_error() + record.step().held_out_error() +
+                       record.step().unexplained_share() + record.runs().fit_error() +
+                       record.runs().held_out_error())) {
+      return BadInput("an error that it states is not a finite number");
+    }
     if (record.has_link()) {
       link_ = &record.link();
     } else if (record.has_network()) {
@@ -205,6 +211,9 @@ class Predictor {
       if (request_.backend().empty()) request_.set_backend("analytical");
     }
     if (!request_.has_model()) return absl::OkStatus();
+    if (step_ != nullptr && (network_ != nullptr || DescribesNetwork(request_))) {
+      warnings_.Add("the step calibration has no effect: a generated model takes only its network, and has another");
+    }
     ASSIGN_OR_RETURN(training_, training::Training::Prepare(request_, hardware, context_.files, supplied, warnings_));
     return absl::OkStatus();
   }

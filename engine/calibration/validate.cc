@@ -47,7 +47,7 @@ absl::StatusOr<v1::ValidateResult> Validate(const v1::ValidateRequest& request, 
                             measured <= predicted.prediction().high_ms());
   }
   CopyFindings(replay.findings, *result.mutable_findings());
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

@@ -88,7 +88,7 @@ absl::StatusOr<v1::SimulateResult> SimulateResolved(const v1::SimulateRequest& r
     upgrade.set_saving(result.step_ms() > 0 ? 1 - upgrade.step_ms() / result.step_ms() : 0);
   }
   for (const auto& [name, content] : resolved.config_files) RETURN_IF_ERROR(context.artifacts.Write(name, content));
-  for (const std::string& warning : resolved.warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  resolved.warnings.CopyTo(result);
   return result;
 }
 

@@ -71,7 +71,7 @@ absl::StatusOr<v1::TopologyResult> DescribeTopology(const v1::TopologyRequest& r
   result.mutable_natural_dims()->Assign(fabric.natural_dimensions.begin(), fabric.natural_dimensions.end());
   AddLinkClasses(fabric, result, warnings);
   AddReach(fabric, hosts, result, warnings);
-  for (const std::string& warning : warnings.list()) result.add_warnings(warning);
+  warnings.CopyTo(result);
   if (request.write_text()) RETURN_IF_ERROR(context.artifacts.Write("topology.txt", WriteTopologyText(fabric)));
   return result;
 }

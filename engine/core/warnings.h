@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 
 namespace orrery {
 
@@ -14,8 +15,13 @@ class Warnings {
  public:
   template <typename... Pieces>
   void Add(const Pieces&... pieces) {
-    std::string text = absl::StrCat(pieces...);
+    std::string text = ToValidUtf8(absl::StrCat(pieces...));
     if (std::ranges::find(list_, text) == list_.end()) list_.push_back(std::move(text));
+  }
+
+  template <typename Result>
+  void CopyTo(Result& result) const {
+    for (const std::string& warning : list_) result.add_warnings(warning);
   }
 
   const std::vector<std::string>& list() const { return list_; }

@@ -10,17 +10,6 @@
 #include "base/text.h"
 
 namespace orrery {
-namespace {
-
-std::string Letters(std::string_view name) {
-  std::string letters;
-  for (const char c : name) {
-    if (c != '-' && c != '_' && !absl::ascii_isspace(c)) letters += absl::ascii_tolower(c);
-  }
-  return letters;
-}
-
-}  // namespace
 
 absl::StatusOr<double> CheckRange(double value, double low, double high) {
   if (value >= low && value <= high) return value;
@@ -44,7 +33,7 @@ absl::StatusOr<int64_t> ParseWhole(std::string_view text, int64_t low, int64_t h
 
 absl::StatusOr<bool> ParseSwitch(std::string_view text) {
   if (const absl::StatusOr<int64_t> number = ParseWhole(text, 0, 1); number.ok()) return *number == 1;
-  const std::string word = Letters(text);
+  const std::string word = FoldedName(text);
   if (word == "true" || word == "yes" || word == "on") return true;
   if (word == "false" || word == "no" || word == "off") return false;
   return BadInput(Quoted(text), " is not 0, 1, true or false");
@@ -55,6 +44,6 @@ std::string ExactText(double value) {
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed).ptr};
 }
 
-bool SameName(std::string_view a, std::string_view b) { return Letters(a) == Letters(b); }
+bool SameName(std::string_view a, std::string_view b) { return FoldedName(a) == FoldedName(b); }
 
 }  // namespace orrery

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/wire/planning_figures.h"
 #include "engine/calibration/calibration.h"
 #include "engine/core/discarded_artifacts.h"
 #include "engine/core/parallel.h"
@@ -102,10 +103,6 @@ uint32_t UsualBatch(const v1::Layout& fixed, const Model& model) {
   const auto odd = static_cast<double>(round >> std::countr_zero(round));
   const double doublings = std::round(std::log2(kUsualBatchTokens / static_cast<double>(model.sequence) / odd));
   return static_cast<uint32_t>(std::min<double>(odd * std::exp2(std::max(doublings, 0.0)), UINT32_MAX));
-}
-
-double StepMs(const v1::PlannedLayout& layout) {
-  return layout.has_flow_step_ms() ? layout.flow_step_ms() : layout.analytical_step_ms();
 }
 
 double TimeIn(const v1::TrainingFigures& figures, std::string_view name) {
@@ -270,7 +267,7 @@ absl::StatusOr<v1::PlanResult> Plan(const v1::PlanRequest& request, const JobCon
   ASSIGN_OR_RETURN(v1::PlanResult result, Planner(request, model, hardware, context).Run(fixed));
   ASSIGN_OR_RETURN(const Layout winner, training::ResolveLayout(result.layouts(0).training().layout(), model));
   training::WarnOfChoices(request.run(), model, winner, hardware, warnings);
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "base/wire/figure_text.h"
+#include "base/wire/planning_figures.h"
 #include "engine/core/warnings.h"
 #include "engine/planning/planning.h"
 #include "engine/planning/report_charts.h"
@@ -32,8 +32,7 @@ Figures TrainingAnswer(double step_ms, const v1::TrainingFigures& training) {
           {"tokens a second", ShortNumber(training.tokens_per_second())},
           {"MFU", Percent(training.mfu())},
           {"bubble", Percent(training.bubble())},
-          {"memory of a GPU",
-           FormatBytes(static_cast<double>(training.memory_bytes())) + (training.fits() ? "" : ", too much")}};
+          {"memory of a GPU", FormatBytes(training.memory_bytes()) + (training.fits() ? "" : ", too much")}};
 }
 
 Figures SimulationAnswer(const v1::SimulateResult& result) {
@@ -53,7 +52,7 @@ Figures AnswerOf(const v1::JobResult& result) {
     return simulation->dry_run() ? Figures() : SimulationAnswer(*simulation);
   if (result.plan().layouts_size() > 0) {
     const v1::PlannedLayout& best = result.plan().layouts(0);
-    return TrainingAnswer(best.has_flow_step_ms() ? best.flow_step_ms() : best.analytical_step_ms(), best.training());
+    return TrainingAnswer(StepMs(best), best.training());
   }
   if (result.has_sweep()) {
     const auto failed =
@@ -81,7 +80,7 @@ Figures AnswerOf(const v1::JobResult& result) {
     return {{"model", gnn.set().architecture()},
             {"nodes", absl::StrCat(gnn.set().nodes())},
             {"time", FormatMillis(gnn.usage().wall_s() * 1e3)},
-            {"peak memory", FormatBytes(static_cast<double>(gnn.usage().peak_memory_bytes()))}};
+            {"peak memory", FormatBytes(gnn.usage().peak_memory_bytes())}};
   }
   return {};
 }
@@ -122,7 +121,7 @@ void AddPlan(const v1::PlanResult& plan, Page& page) {
                                                        ", ep ", layout.ep(), ", dp ", layout.dp())));
     table.push_back({planned.options(), FormatMillis(planned.analytical_step_ms()),
                      planned.has_flow_step_ms() ? FormatMillis(planned.flow_step_ms()) : "", Percent(training.mfu()),
-                     FormatBytes(static_cast<double>(training.memory_bytes()))});
+                     FormatBytes(training.memory_bytes())});
   }
   AddBars("Layouts", "ms", std::move(lanes), page);
   page.AddTable(table);
@@ -149,11 +148,11 @@ void AddRows(const std::vector<Figures>& rows, Page& page) {
 
 void AddSweep(const v1::SweepResult& sweep, Page& page) {
   AddSweepCharts(sweep, page);
+  const std::vector<std::string> axes = AxisHeadings(sweep);
   std::vector<Figures> rows;
   for (const v1::SweepRow& row : sweep.rows()) {
     Figures& cells = rows.emplace_back();
-    for (int i = 0; i < std::min(sweep.axes_size(), row.values_size()); ++i)
-      cells.emplace_back(sweep.axes(i), row.values(i));
+    for (int i = 0; i < std::min(sweep.axes_size(), row.values_size()); ++i) cells.emplace_back(axes[i], row.values(i));
     for (const v1::Figure& figure : row.figures()) cells.emplace_back(figure.name(), FigureText(figure));
     if (!row.error().empty()) cells.emplace_back("error", row.error());
   }
@@ -255,7 +254,7 @@ absl::StatusOr<v1::ReportResult> Report(const v1::ReportRequest& request, const 
     RETURN_IF_ERROR(context.artifacts.Write(name, svg));
     written.add_charts(name);
   }
-  for (const std::string& warning : warnings.list()) written.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(written);
   return written;
 }
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "base/wire/figure_text.h"
+#include "base/wire/planning_figures.h"
 #include "engine/document/document.h"
 #include "engine/report/fabric_chart.h"
 #include "engine/report/line_chart.h"
@@ -144,7 +144,7 @@ void AddMemoryChart(const v1::TrainingFigures& training, report::Page& page) {
   const auto gib = [](int64_t bytes) { return static_cast<double>(bytes) / kGiB; };
   LaneChart chart{"Memory of a GPU", "GiB; the dashed line is what a GPU has", {}, gib(training.memory_limit_bytes())};
   for (const v1::StageFigures& stage : training.stages()) {
-    Lane lane{absl::StrCat("stage ", chart.lanes.size()), FormatBytes(static_cast<double>(stage.memory_bytes()))};
+    Lane lane{absl::StrCat("stage ", chart.lanes.size()), FormatBytes(stage.memory_bytes())};
     lane.Stack(gib(stage.weight_bytes()), "weights");
     lane.Stack(gib(stage.gradient_bytes()), "gradients");
     lane.Stack(gib(stage.optimizer_bytes()), "optimizer");
@@ -158,7 +158,7 @@ void AddLoadChart(const v1::SimulateResult& result, report::Page& page) {
   LaneChart busiest{"Busiest links", "% of what the link could carry", {}, 100};
   for (const v1::LinkLoad& link : result.busiest_links()) {
     busiest.lanes.push_back({link.label(),
-                             FormatBytes(static_cast<double>(link.bytes())),
+                             FormatBytes(link.bytes()),
                              {{0, 100 * link.utilization(), "", std::clamp(link.utilization(), 0.0, 1.0)}}});
   }
   if (!busiest.lanes.empty()) return page.Chart("links", RenderSvg(busiest));
@@ -179,7 +179,7 @@ void AddLayerChart(const v1::GnnInferResult& result, report::Page& page) {
   LaneChart chart{"Layer times", "seconds"};
   for (const v1::GnnLayerTime& layer : result.layer_times()) {
     Lane lane{layer.layer() == 0 ? "preparing layer 1" : absl::StrCat("layer ", layer.layer()),
-              absl::StrCat(FormatBytes(static_cast<double>(layer.read_bytes())), " read")};
+              absl::StrCat(FormatBytes(layer.read_bytes()), " read")};
     lane.Stack(layer.wall_s() - layer.waiting_s(), "computing");
     lane.Stack(layer.waiting_s(), "waiting for the disk");
     chart.lanes.push_back(std::move(lane));

@@ -184,7 +184,7 @@ absl::StatusOr<v1::SpotFitResult> Fit(const v1::SpotFitRequest& request, const J
   }
   profile.set_name(request.target().name());
   result.mutable_calibration()->set_name(request.target().name());
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

@@ -18,6 +18,7 @@ constexpr int64_t kMostRanks = 1 << 24;
 
 absl::StatusOr<v1::SimulateResult> SimulateWorld(v1::SimulateRequest request, int world, const JobContext& context) {
   request.set_virtual_world(world);
+  request.clear_what_if();
   if (!request.has_collective() && request.scaling().empty()) request.set_scaling("strong");
   if (request.fabric().has_spec()) {
     request.mutable_fabric()->set_spec(
@@ -37,6 +38,11 @@ absl::StatusOr<std::vector<SimulatedStep>> SimulateSteps(const v1::SpotStepSimul
   if (request.virtual_world() > 0 || request.collective().world() > 0 || request.dry_run() || request.has_timeline()) {
     return BadInput("--virtual-world, --world, --dry-run and --timeline do not apply to a simulated step time");
   }
+  if (request.has_model()) {
+    return BadInput(
+        "--simulate-step takes a --workload or a --collective; a generated model cannot follow the cluster's size");
+  }
+  if (request.what_if()) warnings.Add("--what-if has no effect on a simulated step time");
   if (profile.stages() < 1 || profile.stages() > kMostInstances)
     return BadInput("the profile needs stages, from 1 to ", kMostInstances);
   const int most = MostPipelines(needs, static_cast<int>(profile.stages()));

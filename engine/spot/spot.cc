@@ -84,7 +84,7 @@ absl::StatusOr<v1::SpotResult> Simulate(const v1::SpotRequest& request, const Jo
   if (request.generate_table()) RETURN_IF_ERROR(AddTable(std::move(scenario), *strategy, context, result));
   for (const std::string& warning : result.warnings()) warnings.Add(warning);
   result.clear_warnings();
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 
@@ -113,7 +113,7 @@ absl::StatusOr<v1::SpotCompareResult> Compare(const v1::SpotCompareRequest& requ
   if (comparison.ranking().empty())
     return BadInput("the run can never finish, with any strategy: ", comparison.unfinished(0).reason());
   Rank(scenario, comparison);
-  for (const std::string& warning : warnings.list()) comparison.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(comparison);
   return comparison;
 }
 

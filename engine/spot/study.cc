@@ -166,7 +166,7 @@ absl::StatusOr<v1::SpotResult> RunStudy(const Scenario& scenario, const Strategy
   if (plan.goal.checkpoints) result.set_checkpoint_interval_s(ToSeconds(plan.goal.checkpoint_interval));
   result.set_mean_time_between_failures_s(ToSeconds(between_failures));
   WarnOfOutcome(scenario, result, warnings);
-  for (const std::string& warning : warnings.list()) result.add_warnings(warning);
+  warnings.CopyTo(result);
   return result;
 }
 

@@ -97,7 +97,7 @@ absl::StatusOr<v1::TraceConvertResult> Convert(const v1::TraceConvertRequest& re
       result.set_compute_ms(result.compute_ms() + static_cast<double>(op.duration) / 1e6);
   }
   CopyFindings(replay.findings, *result.mutable_findings());
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

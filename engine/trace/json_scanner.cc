@@ -43,14 +43,13 @@ bool StartsKnownKey(std::string_view rest) {
   return std::ranges::find(kKnown, key) != std::end(kKnown) || (key.size() > 1 && absl::ascii_isupper(key[0]));
 }
 
-void AppendUtf8(uint32_t code, std::string& out) {
-  if (code >= 0x800) {
-    out += static_cast<char>(0xe0 | code >> 12);
-    out += static_cast<char>(0x80 | (code >> 6 & 0x3f));
-  } else if (code >= 0x80) {
-    out += static_cast<char>(0xc0 | code >> 6);
-  }
-  out += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3f) : code);
+// The unit of the escape "\u00e9" at `at`, if there is one.
+std::optional<uint32_t> EscapedUnit(std::string_view text, size_t at) {
+  const std::string_view escape = text.substr(at, 6);
+  uint32_t unit = 0;
+  if (escape.size() < 6 || !escape.starts_with("\\u")) return std::nullopt;
+  const bool whole = std::from_chars(escape.begin() + 2, escape.end(), unit, 16).ptr == escape.end();
+  return whole ? std::optional(unit) : std::nullopt;
 }
 
 }  // namespace
@@ -109,14 +108,13 @@ std::string Unescape(std::string_view content) {
   plain.reserve(content.size());
   for (size_t i = 0; i < content.size(); ++i) {
     const char next = content[i] == '\\' && i + 1 < content.size() ? content[i + 1] : '\0';
-    uint32_t code = 0;
     if (const size_t escape = kEscapes.find(next); escape != std::string_view::npos) {
       plain += kEscaped[escape];
       ++i;
-    } else if (next == 'u' && i + 6 <= content.size() &&
-               std::from_chars(&content[i + 2], content.data() + i + 6, code, 16).ptr == content.data() + i + 6) {
-      AppendUtf8(code, plain);
-      i += 5;
+    } else if (const std::optional<uint32_t> unit = EscapedUnit(content, i)) {
+      const std::optional<uint32_t> pair = JoinSurrogates(*unit, EscapedUnit(content, i + 6).value_or(0));
+      AppendUtf8(pair.value_or(*unit), plain);
+      i += pair ? 11 : 5;
     } else {
       plain += content[i];
     }

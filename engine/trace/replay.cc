@@ -34,13 +34,11 @@ Measurement Measure(const std::vector<RankInput>& inputs) {
   Measurement measured{.step_count = static_cast<uint32_t>(count)};
   Nanos start = INT64_MAX;
   std::vector<Nanos> latest_ends(count, INT64_MIN);
-  std::vector<double> first_steps;
   for (const RankInput& input : inputs) {
     const Nanos shift = input.matching.clock_shift[input.index];
     const std::vector<Nanos> ends = StepEnds(input.trace, input.steps);
     const Timeline timeline(input.trace);
     start = std::min(start, input.steps[0].start + shift);
-    first_steps.push_back(static_cast<double>(input.steps[0].length()));
     std::vector<double> computes;
     for (size_t i = 0; i < count; ++i) {
       latest_ends[i] = std::max(latest_ends[i], ends[i] + shift);
@@ -54,7 +52,6 @@ Measurement Measure(const std::vector<RankInput>& inputs) {
     measured.communication =
         std::max(measured.communication, static_cast<double>(CommunicationTime(input)) / measured.step_count);
   }
-  measured.first_step = Median(first_steps);
   if (count == 1) measured.steps.push_back(static_cast<double>(latest_ends[0] - start));
   for (size_t i = 1; i < count; ++i) measured.steps.push_back(static_cast<double>(latest_ends[i] - latest_ends[i - 1]));
   return measured;

@@ -15,7 +15,6 @@ namespace orrery::trace {
 struct Measurement {
   // The times between the ends of consecutive steps, each on its latest rank; with one step, its length.
   std::vector<double> steps;
-  double first_step = 0;  // on the host
   uint32_t step_count = 0;
 
   // For a step, on the rank that has most.

@@ -96,7 +96,7 @@ absl::StatusOr<v1::TraceSummaryResult> Summarise(const v1::TraceSummaryRequest& 
     if (!waits.ok()) warnings.Add("cannot tell who waits for whom, nor predict from these traces: ", waits.message());
   }
   CopyFindings(Diagnose(run), *result.mutable_findings());
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

@@ -233,7 +233,7 @@ absl::StatusOr<v1::CalibrateRunsResult> CalibrateRuns(const v1::CalibrateRunsReq
                         "recompute and attention",
                         100 * record.fit_error()));
   }
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

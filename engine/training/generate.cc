@@ -43,7 +43,7 @@ absl::StatusOr<v1::GenerateResult> Generate(const v1::GenerateRequest& request, 
     return context.artifacts.Write(absl::StrCat("et.", tag, ".", rank, ".et"),
                                    WriteRecordedChakra(workload, static_cast<cluster::Rank>(rank)));
   }));
-  for (const std::string& warning : warnings.list()) result.add_warnings(ToValidUtf8(warning));
+  warnings.CopyTo(result);
   return result;
 }
 

@@ -22,6 +22,8 @@ TEST(Text, UsersTextStaysText) {
   EXPECT_EQ(JsonString("x\"\\\n"), R"("x\"\\\u000a")");
   EXPECT_EQ(CsvField("=SUM(A1,\"x\")"), R"csv("'=SUM(A1,""x"")")csv");
   EXPECT_EQ(CsvField("-1.5"), "-1.5");
+  EXPECT_EQ(ShellWord("a/b.txt"), "a/b.txt");
+  EXPECT_EQ(ShellWord("it's $x"), R"('it'\''s $x')");
 }
 
 }  // namespace

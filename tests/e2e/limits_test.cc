@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "base/os/process.h"
 #include "orrery/v1/jobs.pb.h"
 #include "tests/e2e/jobs.h"
 
@@ -23,6 +24,20 @@ TEST(Limits, AJobThatCrashesOrOutgrowsItsMemoryFailsAlone) {
   EXPECT_NE(box.Json<v1::TopologyResult>("jobs result 1").source(), absl::StrCat(pid));
   EXPECT_EQ(box.Json<v1::Job>("jobs cancel 1").attempts(), 1);
   EXPECT_EQ(ServerPid(box), pid);
+}
+
+TEST(Limits, APointThatCrashesOrOutgrowsItsMemoryCostsOnlyItsRow) {
+  Sandbox box;
+  UseScriptedServer(box);
+  const auto server = StartSharedServer(box, "orreryd --max-job-memory 64MiB");
+  std::string points = "ok:,kill:,ok:,eat:100:never";
+  for (int i = 0; i < AvailableCores() + 3; ++i) points += ",ok:";
+  const auto sweep =
+      box.Json<v1::SweepResult>("sweep --vary backend=" + points + " -- simulate --collective barrier --world 2");
+  ASSERT_EQ(sweep.rows_size(), AvailableCores() + 7);
+  EXPECT_THAT(sweep.rows(1).error(), testing::HasSubstr("was killed by signal 9"));
+  EXPECT_THAT(sweep.rows(3).error(), testing::HasSubstr("limit of 64 MiB (--max-job-memory)"));
+  for (int i = 0; i < sweep.rows_size(); ++i) EXPECT_EQ(sweep.rows(i).figures_size(), i == 1 || i == 3 ? 0 : 1) << i;
 }
 
 TEST(Limits, JobsThatOutgrowTheMemoryTogetherTakeTurns) {

@@ -32,6 +32,14 @@ TEST(SweepCommand, GivesTheRowsOfSingleRuns) {
             box.Json<v1::SpotResult>("spot --model BERT --removal-probability 0.2").samples_per_second());
 }
 
+TEST(SweepCommand, KeepsAnAxisApartFromTheFigureOfItsName) {
+  Sandbox box;
+  ASSERT_THAT(box.Orrery("sweep --vary world=2,4 -o rows.csv -- simulate --collective barrier"), Succeeds());
+  EXPECT_THAT(box.Read("rows.csv"), StartsWith("world_given,step_ms,world,"));
+  ASSERT_THAT(box.Orrery("report 1 -o page.html"), Succeeds());
+  EXPECT_THAT(box.Read("page.html"), HasSubstr(">world_given<"));
+}
+
 TEST(SweepCommand, VariesPacketAndAstraSimOptions) {
   Sandbox box;
   const std::string run = "simulate --collective all_to_all --size 1MiB --phys-topo switch:4 --backend packet";

@@ -65,6 +65,16 @@ TEST(Backup, ARestoredStoreHasAllThatWasAcknowledgedAndResumesTheRest) {
   ExpectTheFixturesContent(box);
 }
 
+TEST(Backup, ItsChecksumsMayBeAsAnotherToolWritesThem) {
+  Sandbox box;
+  ASSERT_THAT(box.Orrery("topology switch:2 && orrery admin backup saved"), Succeeds());
+  ASSERT_THAT(
+      box.Shell(R"(sed -i -E 's|^(\w+)  (.*)|\U\1\E *./\2\r\n|; 1s|^|\xef\xbb\xbf# Monday\n|' saved/SHA256SUMS)"),
+      Succeeds());
+  EXPECT_THAT(box.Orrery("admin restore saved --data-dir new"), Succeeds());
+  EXPECT_THAT(box.Shell("cmp saved/FORMAT new/store/FORMAT"), Succeeds());
+}
+
 TEST(Backup, ADamagedOrNewerOneRestoresNothing) {
   Sandbox box;
   ASSERT_THAT(box.Orrery("admin backup saved"), Succeeds());

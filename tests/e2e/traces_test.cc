@@ -93,6 +93,29 @@ TEST(Traces, ConcurrentRunsLoseNoRow) {
   for (int i = 1; i <= 8; ++i) EXPECT_THAT(table, HasSubstr(absl::StrCat("\r\ncalibrate;", i, ";;0.00")));
 }
 
+TEST(Traces, AnEarlierJobsRowIsAddedWithoutARunFolder) {
+  Sandbox box;
+  ASSERT_THAT(box.Orrery(absl::StrCat("calibrate step '", kTraces, "' --detach")), Succeeds());
+  ASSERT_THAT(box.Orrery("jobs result 1 --calib-db all.csv"), Succeeds());
+  EXPECT_THAT(ListFolder(box.folder()), testing::ElementsAre("all.csv"));
+  EXPECT_THAT(Lines(box.Read("all.csv")), SizeIs(2));
+  EXPECT_THAT(box.Orrery("simulate --collective barrier --world 2").err, testing::Not(HasSubstr("--calib-db")));
+  EXPECT_THAT(box.Orrery("jobs result 2 --calib-db all.csv"), Exits(0, "--calib-db has no effect"));
+}
+
+TEST(Traces, OptionsThatAnotherOverridesAreNamed) {
+  Sandbox box;
+  ASSERT_THAT(box.Orrery(absl::StrCat("calibrate step '", kTraces, "' --name cnn")), Succeeds());
+  EXPECT_THAT(box.Orrery("simulate --model llama3-8b --cluster dgx-h100 --gpus 2 --calibration cnn"),
+              Exits(0, "the step calibration has no effect"));
+  EXPECT_THAT(box.Orrery("simulate --collective barrier --world 2 --virtual-world 4"),
+              Exits(0, "--world has no effect: the collective runs on the 4 ranks"));
+  const std::string spot = "spot --model AlexNet --duration 1h --simulate-step ";
+  EXPECT_THAT(box.Orrery(spot + "'--collective all_reduce --size 1GiB --what-if'"),
+              Exits(0, "--what-if has no effect"));
+  EXPECT_THAT(box.Orrery(spot + "'--model llama3-8b'"), Exits(2, "takes a --workload or a --collective"));
+}
+
 TEST(Traces, ACsvTableComesBackAsItWent) {
   Sandbox box;
   const std::string table = "\xef\xbb\xbfmode,tag,extra,alpha_us\r\ncalibrate,\"a,\"\"b\"\"\",=1+1,0.0010\r\n";

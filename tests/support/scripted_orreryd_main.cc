@@ -1,10 +1,11 @@
-// The real server around an engine that misbehaves on request. A topology job's spec says what it does:
+// The real server around an engine that misbehaves on request. A topology job's spec, or the first value of a sweep's
+// point, says what it does:
 //
 //   hold:PATH   runs until that file exists     kill:   kills its own process
 //   ok:         ends at once                    throw:  throws
 //   eat:N:PATH  takes N MiB, and then holds
 //
-// The result's `source` is the process that ran it, and its artifact repeats the spec.
+// The result's `source`, or a row's figure, is the process that ran it, and its artifact repeats the spec.
 #include <unistd.h>
 
 #include <chrono>
@@ -24,6 +25,7 @@ namespace {
 class Script final : public server::JobRunner {
   absl::StatusOr<v1::JobResult> Run(const v1::JobRequest& request, const JobContext& context) const override {
     std::string_view spec = request.topology().fabric().spec();
+    if (request.has_sweep()) spec = request.sweep().points(0).values(0);
     RETURN_IF_ERROR(context.artifacts.Write("topology.txt", spec));
     if (spec == "kill:") raise(SIGKILL);
     if (spec == "throw:") throw std::runtime_error("out of order");
@@ -40,7 +42,11 @@ class Script final : public server::JobRunner {
       }
     }
     v1::JobResult result;
-    result.mutable_topology()->set_source(absl::StrCat(getpid()));
+    if (request.has_sweep()) {
+      result.mutable_sweep()->add_rows()->add_figures()->set_value(getpid());
+    } else {
+      result.mutable_topology()->set_source(absl::StrCat(getpid()));
+    }
     return result;
   }
 };

@@ -1,1 +1,1 @@
-orrery_library(cluster_collective PUBLIC cluster_workload absl::flat_hash_map absl::inlined_vector)
+orrery_library(cluster_collective PUBLIC cluster_config absl::flat_hash_map absl::inlined_vector)

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "engine/cluster/collective/algorithm.h"
 #include "engine/cluster/collective/group_layout.h"
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 
 namespace orrery::cluster {
 

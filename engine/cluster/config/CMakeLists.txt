@@ -1,1 +1,1 @@
-orrery_library(cluster_config PUBLIC cluster_workload PRIVATE cluster_fabric document)
+orrery_library(cluster_config PUBLIC cluster_fabric cluster_workload PRIVATE document)

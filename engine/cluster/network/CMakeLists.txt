@@ -1,1 +1,1 @@
-orrery_library(cluster_network PUBLIC cluster_routing absl::inlined_vector)
+orrery_library(cluster_network PUBLIC cluster_config cluster_routing absl::inlined_vector)

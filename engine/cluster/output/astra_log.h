@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/simulation/outcome.h"
 #include "engine/core/job_context.h"
 

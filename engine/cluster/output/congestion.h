@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/packet_activity.h"
-#include "engine/cluster/scenario.h"
 
 namespace orrery::v1 {
 class PacketReport;

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/simulation/outcome.h"
 #include "engine/core/warnings.h"
 

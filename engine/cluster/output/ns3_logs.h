@@ -2,8 +2,8 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/packet_activity.h"
-#include "engine/cluster/scenario.h"
 #include "engine/core/job_context.h"
 #include "engine/core/warnings.h"
 

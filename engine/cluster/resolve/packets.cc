@@ -101,9 +101,9 @@ absl::Status ResolvePackets(const v1::SimulateRequest& request, const Ns3Config&
   WarnOfIdleSettings(request, config, transport, out.warnings);
   WarnOfUnlistedRates(request.network().name(), config, scenario, out.warnings);
   if (const Bytes taken = packet::PlanBuffers(fabric, transport).outgrown_bytes; taken > 0) {
-    out.warnings.Add("a buffer of ", FormatBytes(static_cast<double>(transport.switching.buffer)),
+    out.warnings.Add("a buffer of ", FormatBytes(transport.switching.buffer),
                      " cannot hold the headroom that PFC needs on these links, so a switch takes up to ",
-                     FormatBytes(static_cast<double>(taken)), " and shares an eighth of the stated size");
+                     FormatBytes(taken), " and shares an eighth of the stated size");
   }
   return absl::OkStatus();
 }

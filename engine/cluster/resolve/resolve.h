@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 #include "engine/core/job_context.h"
 #include "engine/core/warnings.h"
 

@@ -38,7 +38,7 @@ void DescribeWorkload(const v1::SimulateRequest& request, const Supplied& suppli
         Counted(workload.graphs.size(), "distinct graph"));
   } else {
     Add(settings, "workload", NameOf(workload.graphs[0].ops()[0].collective), " of ",
-        FormatBytes(static_cast<double>(request.collective().size_bytes())));
+        FormatBytes(request.collective().size_bytes()));
   }
   Add(settings, "ranks", workload.world());
   Add(settings, "groups", "world",
@@ -58,7 +58,7 @@ void DescribeWorkload(const v1::SimulateRequest& request, const Supplied& suppli
 void DescribePackets(const Transport& transport, Settings& settings) {
   const Switching& switching = transport.switching;
   Add(settings, "rate control", RateControlName(transport.rate_control));
-  Add(settings, "switch buffer", FormatBytes(static_cast<double>(switching.buffer)));
+  Add(settings, "switch buffer", FormatBytes(switching.buffer));
   Add(settings, "PFC threshold", switching.dynamic_pfc ? "dynamic" : "static");
   Add(settings, "ECN marking", OnOff(switching.marks_ecn));
   Add(settings, "load balancing", switching.sprays ? "packet spraying" : "ECMP");

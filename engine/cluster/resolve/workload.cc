@@ -78,6 +78,9 @@ absl::StatusOr<uint32_t> ResolveCollective(const v1::SimulateRequest& request, c
   ASSIGN_OR_RETURN(const Bytes size,
                    At("--size", ScaleMessage(static_cast<double>(collective.size_bytes()), options.comm_scale)));
   uint32_t world = request.virtual_world() > 0 ? request.virtual_world() : collective.world();
+  if (collective.world() > 0 && collective.world() != world) {
+    out.warnings.Add("--world has no effect: the collective runs on the ", world, " ranks of --virtual-world");
+  }
   if (world == 0) world = network.size();
   if (world == 0) return BadInput("--collective needs --world, or a network that sets the number of ranks");
   RETURN_IF_ERROR(CheckWorld(world));

@@ -1,1 +1,1 @@
-orrery_library(cluster_routing PUBLIC core absl::flat_hash_map)
+orrery_library(cluster_routing PUBLIC cluster_fabric absl::flat_hash_map)

@@ -1,1 +1,1 @@
-orrery_library(cluster_simulation PUBLIC cluster_traffic PRIVATE document)
+orrery_library(cluster_simulation PUBLIC cluster_traffic)

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "engine/cluster/measured_network.h"
+#include "engine/cluster/config/measured_network.h"
 #include "engine/cluster/simulation/collective_ledger.h"
 #include "engine/cluster/simulation/stall_report.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/network.h"
-#include "engine/cluster/scenario.h"
 #include "engine/core/warnings.h"
 
 namespace orrery::cluster {

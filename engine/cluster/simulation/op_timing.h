@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 
 namespace orrery::cluster {
 

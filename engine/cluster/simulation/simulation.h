@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/simulation/outcome.h"
 #include "engine/core/warnings.h"
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 
 namespace orrery::cluster {
 

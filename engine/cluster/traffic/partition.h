@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "engine/cluster/scenario.h"
+#include "engine/cluster/config/scenario.h"
 
 namespace orrery::cluster {
 

@@ -3,9 +3,7 @@
 #include <array>
 #include <string>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -15,17 +13,13 @@ namespace {
 constexpr std::array<std::string_view, kCollectiveKindCount> kNames = {
     "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce", "gather", "scatter", "barrier"};
 
-std::string Letters(std::string_view name) {
-  return absl::AsciiStrToLower(absl::StrReplaceAll(name, {{"_", ""}, {"-", ""}}));
-}
-
 }  // namespace
 
 std::string_view NameOf(CollectiveKind kind) { return kNames[static_cast<size_t>(kind)]; }
 
 absl::StatusOr<CollectiveKind> ParseCollectiveKind(std::string_view name) {
   for (size_t i = 0; i < kNames.size(); ++i) {
-    if (Letters(name) == Letters(kNames[i])) return static_cast<CollectiveKind>(i);
+    if (FoldedName(name) == FoldedName(kNames[i])) return static_cast<CollectiveKind>(i);
   }
   return BadInput(Quoted(name), " is not a collective; choose from ", absl::StrJoin(kNames, ", "));
 }

@@ -30,7 +30,7 @@ absl::StatusOr<std::string> Gunzip(std::string_view packed, Bytes limit) {
     plain.resize(plain.size() - stream.avail_out);
 
     if (std::ssize(plain) > limit) {
-      return OverLimit("unpacks to more than ", FormatBytes(static_cast<double>(limit)), "; unpack it first");
+      return OverLimit("unpacks to more than ", FormatBytes(limit), "; unpack it first");
     }
     if (outcome == Z_STREAM_END) {
       if (packed.find_first_not_of('\0') == std::string_view::npos) return plain;

@@ -229,7 +229,7 @@ class Importer {
     graph.set_partitions(layout_.parts.size());
     graph.set_edge_cut(layout_.edge_cut());
     graph.set_reverse_share(reverse_share_);
-    for (const std::string& warning : warnings_.list()) result.add_warnings(ToValidUtf8(warning));
+    warnings_.CopyTo(result);
     return result;
   }
 

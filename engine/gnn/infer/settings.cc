@@ -22,11 +22,8 @@ constexpr std::array kFinals = {Function::kNone, Function::kSoftmax, Function::k
 
 // Finds `name` among `names`, as torch's classes spell it too, and rewrites it. Empty means the first.
 absl::StatusOr<size_t> Choose(std::string_view what, std::span<const std::string_view> names, std::string& name) {
-  const auto key = [](std::string_view text) {
-    return absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"_", ""}, {"-", ""}});
-  };
-  const std::string wanted = name.empty() ? key(names[0]) : key(name) == "add" ? "sum" : key(name);
-  const auto found = std::ranges::find(names, wanted, key);
+  const std::string wanted = name.empty() ? FoldedName(names[0]) : FoldedName(name) == "add" ? "sum" : FoldedName(name);
+  const auto found = std::ranges::find(names, wanted, FoldedName);
   if (found == names.end())
     return BadInput(Quoted(name), " is not ", what, "; choose from ", absl::StrJoin(names, ", "));
   name = *found;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/trace_name.h"
+#include "engine/trace/json_scanner.h"
 #include "engine/trace/summary.h"
 #include "tests/engine/calibration/fake_job.h"
 #include "tests/support/gzip.h"
@@ -70,6 +71,11 @@ TEST(TraceSummary, ReadsPyTorchsInvalidJsonWithAWarning) {
     EXPECT_THAT(result->warnings(), Contains(HasSubstr("is not valid JSON")));
   }
   EXPECT_THAT(Summarise({TraceOf(OneStep(R"(say \"hi\" \u00e9)"))})->warnings(), IsEmpty());
+}
+
+TEST(JsonScanner, UnescapesAsPythonEscapes) {
+  EXPECT_EQ(trace::Unescape(R"(\u00e9\u20ac\ud83d\ude00\n)"), "é€😀\n");
+  EXPECT_EQ(trace::Unescape(R"(\ud83dx\u12)"), R"(���x\u12)");
 }
 
 TEST(TraceSummary, ReadsEventsThatStraddleItsWindow) {

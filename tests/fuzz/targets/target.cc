@@ -13,7 +13,8 @@ namespace orrery::fuzz {
 
 std::vector<Target> AllTargets() {
   std::vector<Target> all;
-  for (const auto part : {ClusterTargets, MeasurementTargets, PlanningTargets, GnnTargets, ProgramTargets}) {
+  for (const auto part :
+       {ClusterTargets, MeasurementTargets, PlanningTargets, GnnTargets, ProgramTargets, ServiceTargets}) {
     for (const Target& target : part()) all.push_back(target);
   }
   return all;

@@ -26,6 +26,7 @@ std::vector<Target> MeasurementTargets();
 std::vector<Target> PlanningTargets();
 std::vector<Target> GnnTargets();
 std::vector<Target> ProgramTargets();
+std::vector<Target> ServiceTargets();
 
 void Require(bool holds, std::string_view detail = "", std::source_location where = std::source_location::current());
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/packet/shared_buffer.h"
-#include "engine/cluster/scenario.h"
 
 namespace orrery::cluster::packet {
 

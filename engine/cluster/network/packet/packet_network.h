@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/network.h"
-#include "engine/cluster/scenario.h"
 #include "engine/core/event_budget.h"
 
 namespace orrery::cluster {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/packet/queue_pair.h"
 #include "engine/cluster/routing/ecmp_router.h"
-#include "engine/cluster/scenario.h"
 
 namespace orrery::cluster::packet {
 

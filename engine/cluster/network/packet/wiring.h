@@ -10,10 +10,10 @@
 #include <span>
 #include <vector>
 
+#include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/packet/packet.h"
 #include "engine/cluster/network/packet_activity.h"
 #include "engine/cluster/routing/ecmp_router.h"
-#include "engine/cluster/scenario.h"
 #include "engine/core/event_queue.h"
 #include "engine/core/random.h"
 #include "engine/core/ring_buffer.h"

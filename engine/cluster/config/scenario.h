@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "engine/cluster/config/conventions.h"
+#include "engine/cluster/config/measured_network.h"
 #include "engine/cluster/config/remote_memory.h"
 #include "engine/cluster/config/system.h"
 #include "engine/cluster/config/transport.h"
 #include "engine/cluster/fabric/dimension.h"
 #include "engine/cluster/fabric/fabric.h"
-#include "engine/cluster/measured_network.h"
 #include "engine/cluster/workload/workload.h"
 
 namespace orrery::cluster {

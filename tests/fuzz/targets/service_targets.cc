@@ -1,0 +1,119 @@
+// Whole command lines, and the short texts that a server reads about itself.
+#include <cmath>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/command_line/values.h"
+#include "base/os/cgroup.h"
+#include "base/os/data_dir.h"
+#include "client/cli/commands.h"
+#include "server/flags.h"
+#include "server/metrics_endpoint.h"
+#include "server/progress_pipe.h"
+#include "storage/backup.h"
+#include "storage/store.h"
+#include "tests/fuzz/targets/target.h"
+
+namespace orrery::fuzz {
+namespace {
+
+// Only setters run, and no action. Without slashes they can look at nothing but the working folder.
+bool FuzzCommandLine(std::string_view input) {
+  const absl::StatusOr<std::vector<std::string>> words = SplitWords(absl::StrReplaceAll(input, {{"/", "_"}}));
+  if (!Accepted(words) || words->empty()) return false;
+  std::vector<const char*> argv;
+  for (const std::string& word : *words) argv.push_back(word.c_str());
+  const auto argc = static_cast<int>(argv.size());
+  if (words->front() == "orreryd") {
+    server::Flags flags;
+    Command command("orreryd", "", "");
+    server::DeclareFlags(command, flags);
+    command.Action(absl::OkStatus);
+    return Accepted(command.Parse(argc, argv.data()));
+  }
+  cli::Session session(argc, argv.data());
+  return Accepted(cli::DeclareProgram(session)->Parse(argc, argv.data()));
+}
+
+Seeds CommandLineSeeds() {
+  return {
+      "orrery --json --server a:1 simulate --collective all_reduce --size=1GiB --world 8 --slow-rank 0-3,8=1.5",
+      "orrery simulate --slow-link 0-128=4 --buffer 8MiB --payload 4K --qcn 1 --timeline-ranks 0-3 --max-events 5e9",
+      "orrery simulate --workload-configuration=w --rendezvous-protocol=false --old-flag=1 --cycle-clock 2400MHz",
+      "orrery plan --model llama3-8b --cluster dgx-h100 --gpus 8 --global-batch 8 --host-bandwidth 800Gbps",
+      "orrery sweep --vary tp=1,2 --vary 'phys-topo=a,b;c' -o r.csv -- simulate --json --zero {tp}",
+      "orrery spot compare --strategy bamboo,elastic --deadline 24h --seed 7 --set stages=4 --simulate-step '-h'",
+      "orrery calibrate link --latency 25us --overhead 0us --hops 2",
+      "orrery calibrate network a.txt b.txt --name n --collective all_reduce --world 8",
+      "orrery validate a.txt --help",
+      "orrery gnn get scores 1,2 3",
+      "orrery gnn import --name g --edges e --features x --partitions 4 --memory 1G --undirected",
+      "orrery gnn infer --graph g --model m --name e --activation elu",
+      "orrery trace convert traces -o out --force-avg-kernel-ns 5",
+      "orrery jobs result 1 --log-dir runs",
+      "orrery __complete simulate --backend f",
+      "orreryd --listen [::1]:0 --workers 4 --max-job-time 7d --memory 1.5GiB --retention 12h --insecure --ready-fd 3"};
+}
+
+// The parts of the input are the list of our groups and then the files of a group, in both versions.
+bool FuzzCgroup(std::string_view input) {
+  std::vector<std::string_view> parts = absl::StrSplit(input, '\f');
+  parts.resize(5);
+  const Path list = ScratchFile("root/proc/self/cgroup", absl::StrReplaceAll(parts[0], {{"..", "__"}}));
+  ScratchFile("root/sys/fs/cgroup/a/memory.max", parts[1]);
+  ScratchFile("root/sys/fs/cgroup/a/cpu.max", parts[2]);
+  ScratchFile("root/sys/fs/cgroup/cpu/cpu.cfs_quota_us", parts[3]);
+  ScratchFile("root/sys/fs/cgroup/cpu/cpu.cfs_period_us", parts[4]);
+  const CgroupLimits limits = ReadCgroupLimits(list.parent_path().parent_path().parent_path());
+  Require(limits.memory.value_or(1) > 0 && limits.cores.value_or(1) > 0 && std::isfinite(limits.cores.value_or(1)));
+  return limits.memory || limits.cores;
+}
+
+Seeds CgroupSeeds() { return {"0::/a/b\n\f1073741824\n\fmax 100000\n", "4:cpu,cpuacct:/x\n\f\f\f150000\n\f100000\n"}; }
+
+bool FuzzChecksums(std::string_view input) {
+  const absl::StatusOr<std::vector<storage::Checksum>> checksums = storage::ParseChecksums("f", input);
+  if (!Accepted(checksums)) return false;
+  for (const storage::Checksum& checksum : *checksums) {
+    Require(checksum.sha256.size() == 64, checksum.sha256);
+    Require((Path("/top") / checksum.name).lexically_normal().native() == "/top/" + checksum.name, checksum.name);
+  }
+  return !checksums->empty();
+}
+
+bool FuzzProgress(std::string_view input) {
+  bool reported = false;
+  std::string pending(input);
+  server::TakeProgressLines(pending, [&](std::string_view stage, double) {
+    Require(stage.find('\n') == std::string_view::npos);
+    reported = true;
+  });
+  Require(pending == input.substr(input.rfind('\n') + 1));
+  return reported;
+}
+
+bool FuzzServerText(std::string_view input) {
+  static const server::Metrics metrics;
+  const std::string response = server::RespondTo(input, metrics);
+  const bool scrape = response.starts_with("HTTP/1.1 200 ");
+  Require(scrape || response.starts_with("HTTP/1.1 404 "));
+  const absl::Status format = storage::CheckFormat(Path(ScratchFile(storage::kFormatFile, input)).parent_path());
+  Require(format.ok() || absl::IsDataLoss(format) || absl::IsFailedPrecondition(format), format.message());
+  const bool progress = FuzzProgress(input);
+  return FuzzChecksums(input) || progress || scrape || format.ok();
+}
+
+Seeds ServerTextSeeds() {
+  return {std::string(64, 'a') + "  db/CURRENT\r\n\n" + std::string(64, 'B') + " *./FORMAT\n",
+          "0.25 layer 1\n1e-3 \n0.", "GET /metrics?a=b HTTP/1.1\r\nHost: h\r\n\r\n", "orrery store 1\n"};
+}
+
+}  // namespace
+
+std::vector<Target> ServiceTargets() {
+  return {{"command_line", FuzzCommandLine, CommandLineSeeds},
+          {"cgroup", FuzzCgroup, CgroupSeeds},
+          {"server_text", FuzzServerText, ServerTextSeeds}};
+}
+
+}  // namespace orrery::fuzz
