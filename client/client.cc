@@ -120,6 +120,9 @@ class GrpcClient final : public Client {
     if (dir_) arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
     arguments.SetMaxReceiveMessageSize(-1);
+    // Notices a host that vanished during a long watch. A server allows one ping in 5 minutes.
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 330'000);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     const auto channel = grpc::CreateCustomChannel(target, credentials_, arguments);
     gnn_ = v1::GnnService::NewStub(channel);
     jobs_ = v1::JobService::NewStub(channel);
@@ -207,6 +210,10 @@ class GrpcClient final : public Client {
 
   absl::Status Delete(const std::string& id) override {
     return Unary(jobs_, &v1::JobService::Stub::DeleteJob, About<v1::DeleteJobRequest>(id)).status();
+  }
+
+  absl::StatusOr<v1::PruneFilesResponse> PruneFiles(const v1::PruneFilesRequest& request) override {
+    return Unary(files_, &v1::FileService::Stub::PruneFiles, request);
   }
 
   absl::StatusOr<std::vector<v1::Job>> List(size_t limit) override {

@@ -26,6 +26,8 @@ class Job;
 class JobRequest;
 class JobResult;
 class ListGnnDataResponse;
+class PruneFilesRequest;
+class PruneFilesResponse;
 class ServerStatus;
 }  // namespace orrery::v1
 
@@ -97,6 +99,9 @@ class Client {
 
   // Copies the server's store into a new or empty folder.
   virtual absl::Status BackUp(const Path& folder, const std::function<void(double fraction)>& progress) = 0;
+
+  // Deletes the uploads that no job names.
+  virtual absl::StatusOr<v1::PruneFilesResponse> PruneFiles(const v1::PruneFilesRequest& request) = 0;
 
   // Returns when the private server has exited.
   virtual absl::Status StopServer(bool only_if_idle) = 0;

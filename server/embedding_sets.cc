@@ -81,6 +81,10 @@ absl::Status EmbeddingSets::Export(const v1::ExportEmbeddingsRequest& request, c
 
   std::vector<float> values(set->description.width());
   const size_t row_bytes = request.classes() ? sizeof(int64_t) : values.size() * sizeof(float);
+  if (const uint64_t sorted = set->description.nodes() * (row_bytes + sizeof(uint32_t));
+      sorted > storage::kDiskReserve / 8) {
+    RETURN_IF_ERROR(At("a large export is sorted on disk", store_.content().CheckRoom(sorted)));
+  }
   ASSIGN_OR_RETURN(gnn::RowSorter sorter,
                    gnn::RowSorter::Create(set->index, static_cast<Bytes>(row_bytes), kExportWindowBytes,
                                           store_.content().NewScratchPath()));

@@ -61,12 +61,16 @@ absl::StatusOr<Limits> ResolveLimits(const Flags& flags) {
   limits.job_time = flags.job_time.value_or(std::chrono::days(7));
   limits.queued_jobs = flags.queued_jobs.value_or(10'000);
   limits.upload = flags.upload.value_or(256 * kGiB);
+  limits.request = std::min(kLargestRequest, (all - std::min(for_jobs, limits.memory)) / 8);
   limits.confine_jobs = true;
   return limits;
 }
 
-// An error message quotes its input, so a request that could name a secret could read it.
-absl::Status CheckRootsHoldNoSecret(const Flags& flags) {
+absl::Status CheckRoots(const Flags& flags) {
+  for (const Path& root : flags.allowed_roots) {
+    if (!IsFolder(root)) return BadInput("--allow-root: ", root.native(), " is not a folder");
+  }
+  // An error message quotes its input, so a request that could name a secret could read it.
   for (const std::string& secret : {flags.token_file, flags.tls.key}) {
     std::error_code absent;
     if (IsBelowAny(flags.allowed_roots, std::filesystem::canonical(secret, absent))) {
@@ -110,9 +114,11 @@ void DeclareFlags(Command& command, Flags& flags) {
                  NonEmpty(flags.tls.authorities));
   command.Option("--allow-root", "DIR", "Let requests name server-side files below this folder; repeatable",
                  [&flags](const std::string& root) {
-                   if (!IsFolder(root)) return BadInput(root, " is not a folder");
-                   flags.allowed_roots.push_back(std::filesystem::canonical(root));
-                   return absl::OkStatus();
+                   // A job's process gets these too, and must run even if one has gone since the server started.
+                   std::error_code absent;
+                   const Path real = std::filesystem::canonical(root, absent);
+                   flags.allowed_roots.push_back(absent ? Path(root) : real);
+                   return root.empty() ? BadInput("the path is empty") : absl::OkStatus();
                  });
   command.Flag("--insecure,--allow-insecure", "Listen beyond loopback with neither tokens nor TLS", flags.insecure);
   command.Section("Used by Orrery itself");
@@ -139,7 +145,7 @@ absl::StatusOr<ServeOptions> ResolveFlags(const Flags& flags) {
   options.listen = flags.listen.value_or(ListenAddress{"127.0.0.1", 7411});
   options.allowed_roots = flags.allowed_roots;
   ASSIGN_OR_RETURN(options.access, Access::Load(flags.token_file, flags.tls));
-  RETURN_IF_ERROR(CheckRootsHoldNoSecret(flags));
+  RETURN_IF_ERROR(CheckRoots(flags));
   if (options.listen->IsLoopback()) return options;
   if (!options.access.needs_token() && !options.access.encrypts() && !flags.insecure) {
     return BadInput("--listen ", options.listen->ToString(), " is open to other machines. Give --token-file, or ",

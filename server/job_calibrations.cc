@@ -1,5 +1,6 @@
 #include "server/job_calibrations.h"
 
+#include <set>
 #include <vector>
 
 #include "base/os/sha256.h"
@@ -25,10 +26,17 @@ absl::Status AddInputs(const JobFiles& files, v1::JobRequest& request, v1::Calib
 
 }  // namespace
 
-absl::Status ResolveCalibrations(const storage::CalibrationStore& store, v1::JobRequest& request) {
+absl::Status ResolveCalibrations(const storage::CalibrationStore& store, const Limits& limits,
+                                 v1::JobRequest& request) {
+  std::set<std::string> in_sweep;
+  for (const v1::Calibration& record : request.sweep().calibrations()) in_sweep.insert(record.name());
+  size_t added_bytes = 0;
   for (v1::CalibrationReference* reference : PartsOf<v1::CalibrationReference>(request)) {
-    if (reference->has_record()) continue;
-    ASSIGN_OR_RETURN(*reference->mutable_record(), store.Get(reference->name()));
+    if (reference->has_record() || (request.has_sweep() && !in_sweep.insert(reference->name()).second)) continue;
+    v1::Calibration& record =
+        request.has_sweep() ? *request.mutable_sweep()->add_calibrations() : *reference->mutable_record();
+    ASSIGN_OR_RETURN(record, store.Get(reference->name()));
+    RETURN_IF_ERROR(limits.CheckRequest(added_bytes += record.ByteSizeLong()));
   }
   for (const v1::CalibrationTarget* target : PartsOf<v1::CalibrationTarget>(request)) {
     RETURN_IF_ERROR(store.CheckTarget(target->name(), target->replace()));

@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "server/job_files.h"
+#include "server/limits.h"
 #include "storage/calibration_store.h"
 
 namespace orrery::v1 {
@@ -14,8 +15,9 @@ class JobRequest;
 
 namespace orrery::server {
 
-// Copies the stored record into each CalibrationReference that has none, and checks each CalibrationTarget.
-absl::Status ResolveCalibrations(const storage::CalibrationStore& store, v1::JobRequest& request);
+// Copies the stored record into each CalibrationReference that has none, or for a sweep into its `calibrations`.
+// Also checks each CalibrationTarget.
+absl::Status ResolveCalibrations(const storage::CalibrationStore& store, const Limits& limits, v1::JobRequest& request);
 
 // If `request` has a CalibrationTarget and the serialised JobResult a Calibration, stores that, after filling in its
 // name, its time and, unless the engine has, the request's files as its inputs. `result` gets the same changes.

@@ -44,9 +44,14 @@ class StoredArtifacts final : public ArtifactSink {
   const std::string job_id_;
 };
 
+absl::StatusOr<v1::JobRequest> LoadRequest(const storage::JobStore& jobs, const std::string& id) {
+  ASSIGN_OR_RETURN(const std::string serialised, jobs.ReadRequest(id));
+  return storage::ParseRecord<v1::JobRequest>(absl::StrCat("of job ", id, "'s request"), serialised);
+}
+
 }  // namespace
 
-absl::Status JobExecutor::Check(v1::JobRequest& request) const {
+absl::Status JobExecutor::Check(v1::JobRequest& request, const Limits& limits) const {
   // An option that is dropped in silence would give an answer to another question.
   if (const std::string holder = FindUnknownField(request); !holder.empty()) {
     return absl::UnimplementedError(absl::StrCat("the ", holder, " sets a field that this server (version ", Version(),
@@ -54,23 +59,28 @@ absl::Status JobExecutor::Check(v1::JobRequest& request) const {
   }
   if (KindOf(request).empty()) return BadInput("the request names no kind of job");
   RETURN_IF_ERROR(CheckGnnJob(request));
+  if (request.has_sweep()) RETURN_IF_ERROR(CheckSweep(request.sweep()));
+  RETURN_IF_ERROR(runner_.Check(request));
   std::set<std::string_view> uploads;
   for (const v1::InputFile* file : InputFilesIn(request)) {
+    if (file->has_content()) {
+      RETURN_IF_ERROR(At(file->name(), limits.CheckUpload(file->content().size())));
+      continue;
+    }
     if (file->has_sha256()) {
       if (!uploads.insert(file->sha256()).second) continue;
       store_.blobs().Claim(file->sha256());
     }
     RETURN_IF_ERROR(files_.Read(*file).status());
   }
-  return ResolveCalibrations(store_.calibrations(), request);
+  RETURN_IF_ERROR(ResolveCalibrations(store_.calibrations(), limits, request));
+  return limits.CheckRequest(request.ByteSizeLong());
 }
 
 absl::Status JobExecutor::Run(const Attempt& attempt) {
   storage::JobStore& jobs = store_.jobs();
   RETURN_IF_ERROR(jobs.DropOutputs(attempt.job_id));
-  ASSIGN_OR_RETURN(const std::string serialised, jobs.ReadRequest(attempt.job_id));
-  v1::JobRequest request;
-  if (!request.ParseFromString(serialised)) return absl::DataLossError("the job's stored request is damaged");
+  ASSIGN_OR_RETURN(v1::JobRequest request, LoadRequest(jobs, attempt.job_id));
   if (!FindUnknownField(request).empty()) return absl::UnimplementedError("a newer server accepted this job");
   if (IsGnnJob(request)) {
     ASSIGN_OR_RETURN(const std::string result, RunGnnJob(store_, files_, sets_, request, attempt));
@@ -93,8 +103,13 @@ absl::Status JobExecutor::Run(const Attempt& attempt) {
 absl::StatusOr<std::string> JobExecutor::Compute(const v1::JobRequest& request, const Attempt& attempt,
                                                  const JobContext& context) {
   const bool apart = attempt.confined || attempt.is_suspect;
+  // The server's copy of the request is the job's doing too.
+  Confinement confinement = attempt.confinement;
+  confinement.report_memory = [&attempt, held = static_cast<Bytes>(request.SpaceUsedLong())](Bytes used) {
+    attempt.confinement.report_memory(held + used);
+  };
   const auto run_in_child = [&](const v1::JobRequest& part, const Path& sweep_folder, const JobContext& within) {
-    return ComputeInChild(part, sweep_folder, attempt.confinement, within);
+    return ComputeInChild(part, sweep_folder, confinement, within);
   };
   if (!request.has_sweep()) return apart ? run_in_child(request, "", context) : RunHere(runner_, request, context);
   const Path folder = store_.jobs().WorkFolder(attempt.job_id);
@@ -103,10 +118,10 @@ absl::StatusOr<std::string> JobExecutor::Compute(const v1::JobRequest& request, 
   return RunSweepJob(runner_, request, folder, files_.allowed_roots(), context);
 }
 
-absl::StatusOr<std::string> JobExecutor::ComputeInChild(v1::JobRequest request, const Path& sweep_folder,
+absl::StatusOr<std::string> JobExecutor::ComputeInChild(const v1::JobRequest& request, const Path& sweep_folder,
                                                         const Confinement& confinement, const JobContext& context) {
   const Path folder = store_.content().NewScratchPath();
-  for (const v1::InputFile* file : InputFilesIn(request)) {
+  for (const v1::InputFile* file : PartsOf<v1::InputFile>(request)) {
     // Saves a copy. Where it fails, the copy is made.
     std::error_code ignored;
     if (const std::optional<Path> blob = store_.blobs().FileOf(file->sha256())) {
@@ -114,7 +129,7 @@ absl::StatusOr<std::string> JobExecutor::ComputeInChild(v1::JobRequest request, 
       create_hard_link(*blob, folder / "inputs" / file->sha256(), ignored);
     }
   }
-  return RunInChild(folder, std::move(request), context, {files_.allowed_roots(), sweep_folder}, confinement);
+  return RunInChild(folder, request, context, {files_.allowed_roots(), sweep_folder}, confinement);
 }
 
 }  // namespace orrery::server

@@ -28,16 +28,16 @@ class JobExecutor {
   JobExecutor(storage::Store& store, JobFiles& files, EmbeddingSets& sets, const JobRunner& runner)
       : store_(store), files_(files), sets_(sets), runner_(runner) {}
 
-  // What can be refused before a request becomes a job: no kind, unknown fields, files that are absent or forbidden.
-  // Also copies in the calibrations that the request names, and claims its uploads.
-  absl::Status Check(v1::JobRequest& request) const;
+  // What can be refused before a request becomes a job: no kind, unknown fields, sizes past a limit, and files that are
+  // absent or forbidden. Also copies in the calibrations that the request names, and claims its uploads.
+  absl::Status Check(v1::JobRequest& request, const Limits& limits) const;
 
   // On success the store holds the result and the artifacts of this attempt alone.
   absl::Status Run(const Attempt& attempt);
 
  private:
   absl::StatusOr<std::string> Compute(const v1::JobRequest& request, const Attempt& attempt, const JobContext& context);
-  absl::StatusOr<std::string> ComputeInChild(v1::JobRequest request, const Path& sweep_folder,
+  absl::StatusOr<std::string> ComputeInChild(const v1::JobRequest& request, const Path& sweep_folder,
                                              const Confinement& confinement, const JobContext& context);
 
   storage::Store& store_;

@@ -23,6 +23,17 @@ class SharedContent final : public FileContent {
   SharedBytes bytes_;
 };
 
+// "/elsewhere/../root/a" opens only if /elsewhere exists.
+bool TurnsBackOutside(const std::vector<Path>& roots, const Path& path) {
+  Path so_far;
+  for (const Path& step : path) {
+    std::error_code ignored;
+    if (step == ".." && !IsBelowAny(roots, std::filesystem::weakly_canonical(so_far, ignored))) return true;
+    so_far /= step;
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::StatusOr<SharedBytes> JobFiles::Read(const v1::InputFile& file) const {
@@ -55,7 +66,7 @@ absl::StatusOr<UniqueFd> JobFiles::Pin(const Path& path) const {
   const Path real = file.valid() ? std::filesystem::read_symlink(PathOf(file.get()), error)
                                  : std::filesystem::weakly_canonical(path, error);
   // The answer must not tell whether a file outside the roots exists.
-  if (!IsBelowAny(allowed_roots_, real)) {
+  if (!IsBelowAny(allowed_roots_, real) || TurnsBackOutside(allowed_roots_, path)) {
     return absl::PermissionDeniedError(absl::StrCat(
         path.native(), " is not below a folder that this server allows (--allow-root); upload it instead"));
   }

@@ -73,8 +73,8 @@ absl::StatusOr<std::string> ReadOutcome(const Path& folder, ArtifactSink& sink) 
 
 }  // namespace
 
-absl::Status WriteJobFolder(const Path& folder, v1::JobRequest& request, FileSource& files) {
-  for (const v1::InputFile* file : InputFilesIn(request)) {
+absl::Status WriteJobFolder(const Path& folder, const v1::JobRequest& request, FileSource& files) {
+  for (const v1::InputFile* file : PartsOf<v1::InputFile>(request)) {
     if (file->has_content()) continue;
     // Opening a server_path checks it, which matters where no root is allowed: a child would then allow all.
     ASSIGN_OR_RETURN(const std::unique_ptr<FileContent> content, files.Open(*file));
@@ -99,7 +99,7 @@ absl::StatusOr<std::string> RunHere(const JobRunner& runner, const v1::JobReques
   }
 }
 
-absl::StatusOr<std::string> RunInChild(const Path& folder, v1::JobRequest request, const JobContext& context,
+absl::StatusOr<std::string> RunInChild(const Path& folder, const v1::JobRequest& request, const JobContext& context,
                                        const ChildJob& job, const Confinement& confinement) {
   const absl::Cleanup remove_folder = [&] { RemoveTree(folder); };
   RETURN_IF_ERROR(WriteJobFolder(folder, request, context.files));
@@ -131,7 +131,7 @@ absl::Status RunJobFolder(const JobRunner& runner, const Path& folder, const Chi
   if (progress_fd >= 0) context.progress = ReportThrough(progress_fd);
   const absl::StatusOr<std::string> result =
       job.sweep_folder.empty() ? RunHere(runner, request, context)
-                               : RunSweepJob(runner, std::move(request), job.sweep_folder, job.allowed_roots, context);
+                               : RunSweepJob(runner, request, job.sweep_folder, job.allowed_roots, context);
   return result.ok() ? WriteFile(folder / "result", *result)
                      : WriteFile(folder / "error", ToJobError(result.status()).SerializeAsString());
 }

@@ -24,11 +24,11 @@ struct ChildJob {
 };
 
 // Does the same in a copy of this program, which works in `folder`. If the child dies, that is the job's error.
-absl::StatusOr<std::string> RunInChild(const Path& folder, v1::JobRequest request, const JobContext& context,
+absl::StatusOr<std::string> RunInChild(const Path& folder, const v1::JobRequest& request, const JobContext& context,
                                        const ChildJob& job, const Confinement& confinement);
 
 // Writes the request, and those of its uploads that are not there yet.
-absl::Status WriteJobFolder(const Path& folder, v1::JobRequest& request, FileSource& files);
+absl::Status WriteJobFolder(const Path& folder, const v1::JobRequest& request, FileSource& files);
 
 // The child's side: `--run-job FOLDER`. Reports progress to `progress_fd`, and dies when that loses its reader.
 absl::Status RunJobFolder(const JobRunner& runner, const Path& folder, const ChildJob& job, int progress_fd);

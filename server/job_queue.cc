@@ -120,7 +120,8 @@ void JobQueue::Enqueue(storage::JobRecord record) {
   live_[entry->record.job().id()] = entry;
   schedule_.Add({.id = entry->record.job().id(),
                  .is_sweep = IsSweep(entry->record.job()),
-                 .is_suspect = entry->record.crashes() > 0 && !limits_.confine_jobs,
+                 .is_suspect = entry->record.crashes() > (limits_.confine_jobs ? 1 : 0),
+                 .runs_elsewhere = entry->record.runs_elsewhere(),
                  .reserved = static_cast<Bytes>(entry->record.memory_bytes())});
   PublishLoad();
   work_changed_.notify_one();
@@ -143,6 +144,7 @@ absl::StatusOr<v1::Job> JobQueue::Submit(NewJob job) {
                        FormatBytes(limits_.job_memory), " (--max-job-memory); give a smaller --memory");
     }
     record.set_memory_bytes(job.memory);
+    record.set_runs_elsewhere(job.runs_elsewhere);
     record.set_request_id(job.request_id);
     accepted.set_kind(job.kind);
     accepted.set_description(job.description);
@@ -298,7 +300,12 @@ bool JobQueue::CloseIfIdle() {
 
 JobQueue::EntryPtr JobQueue::TakeNext(std::unique_lock<std::mutex>& lock) {
   std::optional<std::string> id;
-  work_changed_.wait(lock, [&] { return closed_ || (!store_failed_ && (id = schedule_.Start())); });
+  work_changed_.wait(lock, [&] {
+    if (closed_ || store_failed_) return closed_;
+    id = schedule_.Start();
+    if (!id) Displace(schedule_.MakeRoom());
+    return id.has_value();
+  });
   if (!id) return nullptr;
   if (schedule_.waiting() > 0) work_changed_.notify_one();
   return live_.at(*id);
@@ -368,14 +375,18 @@ void JobQueue::Settle(std::unique_lock<std::mutex>& lock, Entry& entry, const ab
 
 void JobQueue::ReportMemory(Entry& entry, Bytes used) {
   const std::scoped_lock lock(mutex_);
-  for (const std::string& id : schedule_.Charge(entry.record.job().id(), used)) {
-    Log(absl::StrCat("job ", id, " goes back to the queue, since the running jobs have outgrown --memory"));
+  Displace(schedule_.Charge(entry.record.job().id(), used));
+  PublishLoad();
+}
+
+void JobQueue::Displace(const std::vector<std::string>& ids) {
+  for (const std::string& id : ids) {
+    Log(absl::StrCat("job ", id, " goes back to the queue, since other jobs need its share of --memory"));
     metrics_.JobDisplaced();
     Entry& leaver = *live_.at(id);
     leaver.displaced = true;
     leaver.stop.request_stop();
   }
-  PublishLoad();
 }
 
 void JobQueue::ReportProgress(Entry& entry, std::string_view stage, double fraction) {

@@ -1,8 +1,8 @@
 // Takes jobs from accepted to ended, in the order of a Schedule and within Limits, and keeps the store in step.
 //
 // A job that the store shows as running at start-up ran when a server died, and may have killed it. Such a suspect
-// runs again in a child process, one suspect at a time unless all jobs are confined. A clean stop puts running jobs
-// back as queued instead.
+// runs again in a child process, one suspect at a time. Where all jobs are confined, only a second death makes a
+// suspect. A clean stop puts running jobs back as queued instead.
 #pragma once
 
 #include <condition_variable>
@@ -32,6 +32,7 @@ class JobQueue {
     std::string request_id;
     std::string request;  // A serialised JobRequest.
     Bytes memory = 0;     // What it will use, if that is known.
+    bool runs_elsewhere = false;
   };
 
   struct Load {
@@ -89,6 +90,7 @@ class JobQueue {
   EntryPtr TakeNext(std::unique_lock<std::mutex>& lock);
   void ReportProgress(Entry& entry, std::string_view stage, double fraction);
   void ReportMemory(Entry& entry, Bytes used);
+  void Displace(const std::vector<std::string>& ids);
   void Settle(std::unique_lock<std::mutex>& lock, Entry& entry, const absl::Status& outcome);
   void End(std::unique_lock<std::mutex>& lock, Entry& entry, const absl::Status& outcome);
   absl::StatusOr<v1::Job> GetLocked(const std::string& id) const;

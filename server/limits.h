@@ -5,20 +5,26 @@
 #include <cstdint>
 #include <optional>
 
+#include "absl/status/status.h"
 #include "base/units.h"
 
 namespace orrery::server {
 
+inline constexpr Bytes kLargestRequest = 256 * kMiB;
 inline constexpr Bytes kUnlimited = INT64_MAX / 4;  // Leaves room for sums.
 
 // By default, one job at a time and no other limit.
 struct Limits {
+  absl::Status CheckUpload(uint64_t bytes) const;
+  absl::Status CheckRequest(uint64_t bytes) const;
+
   int workers = 1;
   uint32_t queued_jobs = UINT32_MAX;
   Bytes memory = kUnlimited;  // Of all jobs together.
   Bytes job_memory = kUnlimited;
   std::optional<std::chrono::nanoseconds> job_time;  // Of one attempt.
   Bytes upload = kUnlimited;                         // Of one file.
+  Bytes request = kLargestRequest;  // Serialised. The server holds it several times over while it accepts it.
 
   // Runs every job in a process of its own, below the server's priority. Only there can its memory be measured.
   bool confine_jobs = false;

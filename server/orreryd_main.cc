@@ -1,6 +1,8 @@
 // Joins the server to the engines. A new kind of job is a field in JobRequest and JobResult, and a case here.
 #include "base/status.h"
+#include "base/wire/messages.h"
 #include "engine/calibration/calibration.h"
+#include "engine/cluster/simulate.h"
 #include "engine/cluster/topology.h"
 #include "engine/planning/planning.h"
 #include "engine/spot/spot.h"
@@ -91,6 +93,15 @@ absl::StatusOr<v1::JobResult> RunEngine(const v1::JobRequest& request, const Job
 }
 
 class Engines final : public server::JobRunner {
+  absl::Status Check(const v1::JobRequest& request) const override {
+    absl::Status status;
+    if (request.has_sweep()) return status;  // A point past a limit costs only its row.
+    for (const auto* run : PartsOf<v1::SimulateRequest>(request)) status.Update(cluster::CheckSize(*run));
+    for (const auto* fabric : PartsOf<v1::FabricSource>(request)) status.Update(cluster::CheckSize(*fabric));
+    for (const auto* scenario : PartsOf<v1::SpotRequest>(request)) status.Update(spot::CheckSize(*scenario));
+    return status;
+  }
+
   absl::StatusOr<v1::JobResult> Run(const v1::JobRequest& request, const JobContext& context) const override {
     return RunEngine(request, context);
   }

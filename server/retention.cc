@@ -25,11 +25,11 @@ absl::Status SpareUploadsOf(const storage::JobStore& jobs, const std::string& id
 
 }  // namespace
 
-absl::StatusOr<Collected> Collect(storage::Store& store, int64_t cutoff_s, const std::stop_token& stop) {
+absl::StatusOr<Collected> Collect(storage::Store& store, Cutoffs cutoffs, const std::stop_token& stop) {
   constexpr size_t kPage = 1000;
   Collected collected;
   // A job that arrives from here on claims its uploads, which then refuse to go.
-  ASSIGN_OR_RETURN(std::set<std::string> doomed, store.blobs().UnclaimedSince(cutoff_s));
+  ASSIGN_OR_RETURN(std::set<std::string> doomed, store.blobs().UnclaimedSince(cutoffs.uploads_s));
   std::string next;
   do {
     ASSIGN_OR_RETURN(std::vector<storage::JobRecord> page, store.jobs().List(next, kPage + 1));
@@ -37,7 +37,7 @@ absl::StatusOr<Collected> Collect(storage::Store& store, int64_t cutoff_s, const
     page.resize(std::min(page.size(), kPage));
     for (const storage::JobRecord& record : page) {
       if (stop.stop_requested()) return collected;
-      if (HasEnded(record.job()) && record.job().end_time().seconds() < cutoff_s) {
+      if (HasEnded(record.job()) && record.job().end_time().seconds() < cutoffs.jobs_s) {
         RETURN_IF_ERROR(store.jobs().Delete(record));
         ++collected.jobs;
       } else if (!doomed.empty()) {
@@ -47,7 +47,7 @@ absl::StatusOr<Collected> Collect(storage::Store& store, int64_t cutoff_s, const
   } while (!next.empty());
   for (const std::string& sha256 : doomed) {
     if (stop.stop_requested()) break;
-    ASSIGN_OR_RETURN(const bool deleted, store.blobs().DeleteIfUnclaimedSince(sha256, cutoff_s));
+    ASSIGN_OR_RETURN(const bool deleted, store.blobs().DeleteIfUnclaimedSince(sha256, cutoffs.uploads_s));
     collected.uploads += deleted ? 1 : 0;
   }
   return collected;
@@ -60,7 +60,8 @@ void KeepCollecting(storage::Store& store, std::chrono::nanoseconds retention, M
   std::unique_lock lock(mutex);
   while (!stop.stop_requested()) {
     const auto cutoff = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now() - retention);
-    const absl::StatusOr<Collected> collected = Collect(store, cutoff.time_since_epoch().count(), stop);
+    const int64_t cutoff_s = cutoff.time_since_epoch().count();
+    const absl::StatusOr<Collected> collected = Collect(store, {cutoff_s, cutoff_s}, stop);
     if (!collected.ok()) {
       Log(absl::StrCat("cannot delete what is past --retention: ", collected.status().message()));
     } else if (collected->jobs + collected->uploads > 0) {

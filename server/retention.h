@@ -16,8 +16,14 @@ struct Collected {
   int uploads = 0;
 };
 
-// One pass, for what is older than `cutoff_s`, in seconds since 1970. Safe while the store is in use.
-absl::StatusOr<Collected> Collect(storage::Store& store, int64_t cutoff_s, const std::stop_token& stop = {});
+// What is older goes. In seconds since 1970.
+struct Cutoffs {
+  int64_t jobs_s = 0;
+  int64_t uploads_s = 0;
+};
+
+// One pass. Safe while the store is in use.
+absl::StatusOr<Collected> Collect(storage::Store& store, Cutoffs cutoffs, const std::stop_token& stop = {});
 
 // Makes a pass now and then, until `stop`.
 void KeepCollecting(storage::Store& store, std::chrono::nanoseconds retention, Metrics& metrics,

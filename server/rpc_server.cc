@@ -1,6 +1,7 @@
 #include "server/rpc_server.h"
 
 #include <atomic>
+#include <ctime>
 #include <optional>
 #include <utility>
 
@@ -20,6 +21,7 @@
 #include "orrery/v1/jobs.grpc.pb.h"
 #include "orrery/v1/server.grpc.pb.h"
 #include "server/gnn_jobs.h"
+#include "server/retention.h"
 
 namespace orrery::server {
 namespace {
@@ -27,9 +29,9 @@ namespace {
 using grpc::ServerContext;
 using std::chrono::steady_clock;
 
-constexpr int kLargestRequest = 256 * kMiB;
 constexpr size_t kLongestDescription = 8 * kKiB;
 constexpr size_t kLongestRequestId = 128;
+constexpr uint32_t kUsualUnusedS = 3600;
 constexpr uint32_t kLargestPage = 100;
 // A status travels percent-encoded in a header, of which a default client accepts 8 KiB.
 constexpr size_t kLongestStatusMessage = 2 * kKiB;
@@ -117,13 +119,15 @@ class JobHandlers final : public v1::JobService::Service {
       // First, since the job may by now have changed what the checks look at, such as the names in use.
       ASSIGN_OR_RETURN(const std::optional<v1::Job> earlier, queue_.FindSubmitted(call->request_id()));
       if (earlier) return SetJob(*earlier, *response);
-      v1::JobRequest request = call->request();
-      RETURN_IF_ERROR(calls_.backend.executor.Check(request));
+      // The message is this call's own, and may be too large to copy.
+      v1::JobRequest& request = *const_cast<v1::SubmitJobRequest*>(call)->mutable_request();
+      RETURN_IF_ERROR(calls_.backend.executor.Check(request, calls_.backend.limits));
       return SetJob(queue_.Submit({.kind = KindOf(request),
                                    .description = Abridged(call->description(), kLongestDescription),
                                    .request_id = call->request_id(),
                                    .request = request.SerializeAsString(),
-                                   .memory = GnnBudget(request)}),
+                                   .memory = GnnBudget(request),
+                                   .runs_elsewhere = request.sweep().has_slurm()}),
                     *response);
     });
   }
@@ -221,9 +225,7 @@ class FileHandlers final : public v1::FileService::Service {
         for (const v1::UploadPiece& piece : batch.pieces()) {
           size = (upload ? size : 0) + piece.data().size();
           const uint64_t known_size = std::max(size, piece.size_bytes());
-          if (const Bytes most = calls_.backend.limits.upload; std::cmp_greater(known_size, most)) {
-            return OverLimit("this server takes files of at most ", FormatBytes(most), " (--max-upload)");
-          }
+          RETURN_IF_ERROR(calls_.backend.limits.CheckUpload(known_size));
           if (!upload) {
             RETURN_IF_ERROR(store_.content().CheckRoom(known_size));
             upload.emplace(store_.blobs());
@@ -250,6 +252,17 @@ class FileHandlers final : public v1::FileService::Service {
         ASSIGN_OR_RETURN(names, store_.jobs().ArtifactNames(call->job_id()));
       }
       for (const std::string& name : names) RETURN_IF_ERROR(SendArtifact(call->job_id(), name, *stream));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status PruneFiles(ServerContext* context, const v1::PruneFilesRequest* call,
+                          v1::PruneFilesResponse* response) override {
+    return calls_.Serve(*context, "PruneFiles", [&] {
+      const int64_t unused_s = call->has_unused_for_s() ? call->unused_for_s() : kUsualUnusedS;
+      ASSIGN_OR_RETURN(const Collected collected, Collect(store_, {.uploads_s = std::time(nullptr) + 1 - unused_s}));
+      store_.content().AwaitDiscards();
+      response->set_files(collected.uploads);
       return absl::OkStatus();
     });
   }
@@ -410,7 +423,7 @@ class GrpcServer final : public RpcServer {
     builder.AddListeningPort(address, CredentialsFor(calls_.backend.access), &port_);
     // By default a second server could bind the same port and take half of the clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.SetMaxReceiveMessageSize(kLargestRequest);
+    builder.SetMaxReceiveMessageSize(static_cast<int>(calls_.backend.limits.request));
     builder.RegisterService(&jobs_).RegisterService(&files_).RegisterService(&calibrations_).RegisterService(&self_);
     builder.RegisterService(&gnn_);
     server_ = builder.BuildAndStart();

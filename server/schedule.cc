@@ -7,6 +7,7 @@ namespace orrery::server {
 
 void Schedule::Add(Claim claim) {
   claim.reserved = std::min({claim.reserved > 0 ? claim.reserved : kUsualMemory, limits_.job_memory, limits_.memory});
+  if (claim.runs_elsewhere) claim.reserved = 0;
   waiting_.push_back(std::move(claim));
 }
 
@@ -14,16 +15,22 @@ bool Schedule::Withdraw(const std::string& id) {
   return std::erase_if(waiting_, [&](const Claim& claim) { return claim.id == id; }) > 0;
 }
 
-std::optional<std::string> Schedule::Start() {
+// The first of a lane, if that has a free place.
+std::deque<Schedule::Claim>::iterator Schedule::NextIn(bool sweeps) {
+  const auto in_lane = [&](const Claim& claim) { return claim.is_sweep == sweeps; };
+  if (std::ranges::count_if(running_, in_lane, &Running::claim) >= limits_.workers) return waiting_.end();
   const bool suspect_runs = std::ranges::any_of(running_, [](const Running& job) { return job.claim.is_suspect; });
+  return std::ranges::find_if(
+      waiting_, [&](const Claim& claim) { return in_lane(claim) && !(claim.is_suspect && suspect_runs); });
+}
+
+std::optional<std::string> Schedule::Start() {
   for (const bool sweeps : {false, true}) {
-    const auto in_lane = [&](const Claim& claim) { return claim.is_sweep == sweeps; };
-    if (std::ranges::count_if(running_, in_lane, &Running::claim) >= limits_.workers) continue;
-    const auto next = std::ranges::find_if(
-        waiting_, [&](const Claim& claim) { return in_lane(claim) && !(claim.is_suspect && suspect_runs); });
+    const auto next = NextIn(sweeps);
     if (next == waiting_.end()) continue;
+    const Bytes spare = sweeps && charged() > 0 ? kUsualMemory : 0;
     // No later job passes one that waits for memory, or a large one might wait for ever.
-    if (charged() + next->reserved > limits_.memory) break;
+    if (next->reserved > 0 && charged() + next->reserved + spare > limits_.memory) break;
     running_.push_back({std::move(*next)});
     waiting_.erase(next);
     return running_.back().claim.id;
@@ -31,21 +38,36 @@ std::optional<std::string> Schedule::Start() {
   return std::nullopt;
 }
 
-std::vector<std::string> Schedule::Charge(const std::string& id, Bytes used) {
-  // The use of a process that is being killed says nothing about its need.
-  if (Running& job = *FindRunning(id); !job.leaving) job.used = used;
+// Picks those that must leave if `kept` is set aside first.
+std::vector<std::string> Schedule::PickLeavers(Bytes kept) {
   std::vector<std::string> leavers;
-  Bytes kept = 0;
-  for (Running& job : running_) {
-    if (job.leaving) continue;
-    job.leaving = kept > 0 && kept + job.charge() > limits_.memory;
-    if (job.leaving) {
-      leavers.push_back(job.claim.id);
-    } else {
-      kept += job.charge();
+  for (const bool sweeps : {false, true}) {
+    for (Running& job : running_) {
+      if (job.claim.is_sweep != sweeps || job.leaving || job.claim.runs_elsewhere) continue;
+      job.leaving = kept > 0 && kept + job.charge() > limits_.memory;
+      if (job.leaving) {
+        leavers.push_back(job.claim.id);
+      } else {
+        kept += job.charge();
+      }
     }
   }
   return leavers;
+}
+
+std::vector<std::string> Schedule::Charge(const std::string& id, Bytes used) {
+  // The use of a process that is being killed says nothing about its need.
+  if (Running& job = *FindRunning(id); !job.leaving) job.used = used;
+  return PickLeavers(0);
+}
+
+std::vector<std::string> Schedule::MakeRoom() {
+  const auto next = NextIn(/*sweeps=*/false);
+  if (next == waiting_.end()) return {};
+  Bytes others = 0;
+  for (const Running& job : running_) others += job.claim.is_sweep ? 0 : job.charge();
+  if (others + next->reserved > limits_.memory) return {};
+  return PickLeavers(next->reserved);
 }
 
 void Schedule::Finish(const std::string& id) { running_.erase(FindRunning(id)); }

@@ -7,6 +7,9 @@
 // is then charged that or what it uses, whichever is more. If the charges outgrow the limit, the job that started
 // last, which has the least work to lose, is sent back with a reservation that reflects its use. The oldest is never
 // sent back, so every job ends.
+//
+// Sweeps keep their rows, so they have little to lose and count as newer than all other jobs. They also leave when
+// that lets a waiting job start, and to make this rare they start only if a usual job still fits beside them.
 #pragma once
 
 #include <algorithm>
@@ -28,8 +31,9 @@ class Schedule {
   struct Claim {
     std::string id;
     bool is_sweep = false;
-    bool is_suspect = false;  // Of a crash. Those run one at a time.
-    Bytes reserved = 0;       // 0 for kUsualMemory.
+    bool is_suspect = false;      // Of a crash. Those run one at a time.
+    bool runs_elsewhere = false;  // It is charged nothing.
+    Bytes reserved = 0;           // 0 for kUsualMemory.
   };
 
   explicit Schedule(const Limits& limits) : limits_(limits) {}
@@ -47,6 +51,9 @@ class Schedule {
 
   // Takes a running job's present use of memory, and returns the jobs that must now stop and then be PutBack().
   std::vector<std::string> Charge(const std::string& id, Bytes used);
+
+  // The sweeps that must likewise stop, so that the next job can start.
+  std::vector<std::string> MakeRoom();
 
   // Each is for a job that has stopped running. PutBack() makes it the first to wait.
   void Finish(const std::string& id);
@@ -66,6 +73,8 @@ class Schedule {
   };
 
   std::vector<Running>::iterator FindRunning(const std::string& id);
+  std::deque<Claim>::iterator NextIn(bool sweeps);
+  std::vector<std::string> PickLeavers(Bytes kept);
 
   const Limits limits_;
   std::deque<Claim> waiting_;

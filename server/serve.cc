@@ -74,7 +74,7 @@ class Server {
     if (is_private()) chmod(options_.dir.socket().c_str(), S_IRUSR | S_IWUSR);
     Log(absl::StrCat("orreryd ", Version(), " (pid ", getpid(), ") is listening on ", Address()));
     Log(absl::StrCat("jobs share ", options_.limits.workers, " workers and ", FormatBytes(options_.limits.memory),
-                     " of memory"));
+                     " of memory; a request may hold ", FormatBytes(options_.limits.request)));
     if (metrics_endpoint_)
       Log(absl::StrCat("metrics are at http://", metrics_endpoint_->address().ToString(), "/metrics"));
     return absl::OkStatus();

@@ -74,8 +74,8 @@ void SumUpWarnings(v1::SweepResult& result) {
 
 class SweepJob {
  public:
-  SweepJob(v1::JobRequest request, const Path& folder, const JobContext& context)
-      : request_(std::move(request)), folder_(folder), context_(context), missing_(request_.sweep().points_size()) {
+  SweepJob(const v1::JobRequest& request, const Path& folder, const JobContext& context)
+      : request_(request), folder_(folder), context_(context), missing_(request_.sweep().points_size()) {
     std::iota(missing_.begin(), missing_.end(), 0);
     *result_.mutable_axes() = request_.sweep().axes();
     for (const v1::SweepPoint& point : request_.sweep().points())
@@ -151,6 +151,11 @@ class SweepJob {
   v1::JobRequest RequestOf(int point) const {
     v1::JobRequest one;
     *one.mutable_sweep()->add_points() = request_.sweep().points(point);
+    const auto& shared = request_.sweep().calibrations();
+    for (v1::CalibrationReference* reference : PartsOf<v1::CalibrationReference>(one)) {
+      const auto found = std::ranges::find(shared, reference->name(), &v1::Calibration::name);
+      if (!reference->has_record() && found != shared.end()) *reference->mutable_record() = *found;
+    }
     return one;
   }
 
@@ -184,12 +189,14 @@ class SweepJob {
     });
   }
 
-  v1::JobRequest request_;
+  const v1::JobRequest& request_;
   const Path& folder_;
   const JobContext& context_;
   std::vector<int> missing_;
   v1::SweepResult result_;
 };
+
+}  // namespace
 
 absl::Status CheckSweep(const v1::SweepRequest& sweep) {
   if (sweep.points().empty() || sweep.axes().empty()) return BadInput("a sweep needs an axis and a point");
@@ -202,11 +209,8 @@ absl::Status CheckSweep(const v1::SweepRequest& sweep) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<std::string> RunSweepApart(ChildRunner run_in_child, const v1::JobRequest& request, const Path& folder,
                                           const JobContext& context) {
-  RETURN_IF_ERROR(CheckSweep(request.sweep()));
   while (true) {
     absl::StatusOr<std::string> result = run_in_child(request, folder, context);
     if (!absl::IsInternal(result.status()) && !absl::IsResourceExhausted(result.status())) return result;
@@ -216,12 +220,11 @@ absl::StatusOr<std::string> RunSweepApart(ChildRunner run_in_child, const v1::Jo
   }
 }
 
-absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, v1::JobRequest request, const Path& folder,
+absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, const v1::JobRequest& request, const Path& folder,
                                         const std::vector<Path>& allowed_roots, const JobContext& context) {
   RETURN_IF_ERROR(CheckSweep(request.sweep()));
-  const bool on_slurm = request.sweep().has_slurm();
-  SweepJob job(std::move(request), folder, context);
-  RETURN_IF_ERROR(on_slurm ? job.RunOnSlurm(allowed_roots) : job.RunLocally(runner));
+  SweepJob job(request, folder, context);
+  RETURN_IF_ERROR(request.sweep().has_slurm() ? job.RunOnSlurm(allowed_roots) : job.RunLocally(runner));
   SumUpWarnings(job.result());
   RETURN_IF_ERROR(context.artifacts.Write("sweep.csv", Csv(job.result())));
   v1::JobResult result;

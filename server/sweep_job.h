@@ -9,10 +9,16 @@
 #include "base/os/file.h"
 #include "server/job_runner.h"
 
+namespace orrery::v1 {
+class SweepRequest;
+}
+
 namespace orrery::server {
 
+absl::Status CheckSweep(const v1::SweepRequest& sweep);
+
 // On this process's threads, or on Slurm, whose tasks check each server_path against `allowed_roots` again.
-absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, v1::JobRequest request, const Path& folder,
+absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, const v1::JobRequest& request, const Path& folder,
                                         const std::vector<Path>& allowed_roots, const JobContext& context);
 
 // Runs a request in a child process: a whole sweep if `sweep_folder` is set.

@@ -75,10 +75,11 @@ Bytes ContentStore::FreeBytes() const {
 absl::Status ContentStore::CheckRoom(uint64_t bytes) const {
   const Bytes free = FreeBytes();
   if (std::cmp_less_equal(bytes, free - kDiskReserve)) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the store's disk is full: it has ", FormatBytes(free), " free, keeps ", FormatBytes(kDiskReserve),
-                   " in reserve, and needs ", FormatBytes(bytes),
-                   " more. Free some space, for example with `orrery jobs delete` or `orrery gnn delete`"));
+  return absl::FailedPreconditionError(absl::StrCat("the store's disk is full: it has ", FormatBytes(free),
+                                                    " free, keeps ", FormatBytes(kDiskReserve),
+                                                    " in reserve, and needs ", FormatBytes(bytes),
+                                                    " more. Free some space, for example with `orrery gnn delete`, or "
+                                                    "`orrery jobs delete` and `orrery admin prune`"));
 }
 
 void ContentStore::AwaitDiscards() {
@@ -91,8 +92,7 @@ void ContentStore::AwaitDiscards() {
 absl::StatusOr<std::optional<SharedBytes>> ContentStore::Read(std::string_view key) const {
   ASSIGN_OR_RETURN(const std::optional<std::string> value, database_.Get(key));
   if (!value) return std::nullopt;
-  store::v1::ContentRecord record;
-  if (!record.ParseFromString(*value)) return absl::DataLossError(absl::StrCat("the record ", key, " is damaged"));
+  ASSIGN_OR_RETURN(store::v1::ContentRecord record, ParseRecord<store::v1::ContentRecord>(key, *value));
   if (!record.has_file()) return SharedBytes(std::move(*record.mutable_data()));
   const absl::StatusOr<SharedBytes> bytes = SharedBytes::Read(root_ / record.file());
   if (!bytes.ok()) return absl::DataLossError(bytes.status().message());

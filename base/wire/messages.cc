@@ -15,7 +15,7 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-void VisitAll(Message& message, const std::function<void(Message&)>& visit) {
+void VisitAll(const Message& message, const std::function<void(const Message&)>& visit) {
   visit(message);
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
@@ -23,11 +23,11 @@ void VisitAll(Message& message, const std::function<void(Message&)>& visit) {
   for (const FieldDescriptor* field : fields) {
     if (field->message_type() == nullptr) continue;
     if (!field->is_repeated()) {
-      VisitAll(*reflection.MutableMessage(&message, field), visit);
+      VisitAll(reflection.GetMessage(message, field), visit);
       continue;
     }
     for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
-      VisitAll(*reflection.MutableRepeatedMessage(&message, field, i), visit);
+      VisitAll(reflection.GetRepeatedMessage(message, field, i), visit);
     }
   }
 }
@@ -40,8 +40,8 @@ const FieldDescriptor* KindField(const Message& message) {
 
 std::vector<Message*> PartsOf(Message& message, const google::protobuf::Descriptor* type) {
   std::vector<Message*> parts;
-  VisitAll(message, [&](Message& part) {
-    if (part.GetDescriptor() == type) parts.push_back(&part);
+  VisitAll(message, [&](const Message& part) {
+    if (part.GetDescriptor() == type) parts.push_back(const_cast<Message*>(&part));
   });
   return parts;
 }

@@ -35,6 +35,13 @@ std::vector<Part*> PartsOf(google::protobuf::Message& message) {
   return parts;
 }
 
+template <typename Part>
+std::vector<const Part*> PartsOf(const google::protobuf::Message& message) {
+  // The walk changes nothing.
+  const std::vector<Part*> parts = PartsOf<Part>(const_cast<google::protobuf::Message&>(message));
+  return {parts.begin(), parts.end()};
+}
+
 // Every InputFile in `message`, at any depth.
 std::vector<v1::InputFile*> InputFilesIn(google::protobuf::Message& message);
 

@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "base/command_line/values.h"
 #include "base/os/identity.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -8,6 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "client/private_server.h"
+#include "orrery/v1/files.pb.h"
 #include "orrery/v1/server.pb.h"
 
 namespace orrery::cli {
@@ -38,10 +40,27 @@ absl::Status RestoreStore(Session& session, const Path& folder) {
   return session.Show(backup, absl::StrCat("Restored ", FilesAndSize(backup), " into ", dir.root().native(), ".\n"));
 }
 
+void AddPrune(Command& admin, Session& session) {
+  Command& command = admin.Subcommand("prune", "Delete the uploaded files that no job names any more",
+                                      "orrery jobs delete 7\norrery admin prune --unused-for 0s");
+  const auto request = std::make_shared<v1::PruneFilesRequest>();
+  command.Option("--unused-for", "TIME", "Spare those that were sent or asked for in this time [1h]",
+                 Parsed(ParseNanos, [request](double nanos) {
+                   request->set_unused_for_s(static_cast<uint32_t>(std::min<double>(nanos / 1e9, UINT32_MAX)));
+                 }));
+  command.Action([&session, request] {
+    RETURN_IF_ERROR(session.RefuseDetach());
+    ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
+    ASSIGN_OR_RETURN(const v1::PruneFilesResponse pruned, client->PruneFiles(*request));
+    return session.Show(pruned, absl::StrCat("Deleted ", Counted(pruned.files(), "upload"), ".\n"));
+  });
+}
+
 }  // namespace
 
 void AddAdminCommand(Command& program, Session& session) {
-  Command& admin = program.Subcommand("admin", "Back up and restore a store", "orrery admin backup backups/monday");
+  Command& admin =
+      program.Subcommand("admin", "Back up, restore and prune a store", "orrery admin backup backups/monday");
   const auto folder = std::make_shared<Path>();
   const auto add = [&](const char* name, const char* summary, const char* example, const char* argument,
                        absl::Status (*action)(Session&, const Path&)) {
@@ -59,6 +78,7 @@ void AddAdminCommand(Command& program, Session& session) {
       "orrery admin backup backups/monday", "A new or empty folder", BackUpStore);
   add("restore", "Check a backup, and make it the store of a data directory that has none",
       "orrery admin restore backups/monday --data-dir restored", "The backup", RestoreStore);
+  AddPrune(admin, session);
 }
 
 }  // namespace orrery::cli

@@ -41,6 +41,8 @@ void Session::DeclareGlobalOptions(Command& program) {
   const auto add = [&](const std::string& name, const char* value_name, const char* help, std::string& target) {
     program.Option(name, value_name, help, [this, name, &target](const std::string& value) {
       target = value;
+      if (value.empty() && name.starts_with("--t"))
+        Say("note", absl::StrCat(name, " has no effect: its path is empty"));
       absl::StrAppend(&server_options_, " ", name, " ", ShellWord(value));
       return absl::OkStatus();
     });

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/cluster/fabric/spec.h"
 #include "engine/cluster/output/astra_log.h"
 #include "engine/cluster/output/fabric_picture.h"
 #include "engine/cluster/output/figures.h"
@@ -69,6 +70,16 @@ absl::Status Run(const v1::SimulateRequest& request, const SimulationOptions& op
 }
 
 }  // namespace
+
+absl::Status CheckSize(const v1::SimulateRequest& request) {
+  const uint32_t own = std::max(request.collective().world(), request.model().layout().world());
+  return CheckWorld(request.virtual_world() > 0 ? request.virtual_world() : own);
+}
+
+absl::Status CheckSize(const v1::FabricSource& fabric) {
+  const absl::Status parsed = Spec::Parse(fabric.spec()).status();
+  return absl::IsResourceExhausted(parsed) ? At("fabric " + Quoted(fabric.spec()), parsed) : absl::OkStatus();
+}
 
 absl::StatusOr<v1::SimulateResult> Simulate(const v1::SimulateRequest& request, const JobContext& context) {
   ASSIGN_OR_RETURN(Resolved resolved, ResolveScenario(request, context));

@@ -9,6 +9,10 @@
 
 namespace orrery::cluster {
 
+// Refuses too many ranks or hosts, as far as the request's own numbers show that.
+absl::Status CheckSize(const v1::SimulateRequest& request);
+absl::Status CheckSize(const v1::FabricSource& fabric);
+
 // Reads the request's inputs, simulates them, and writes the run's artifacts.
 absl::StatusOr<v1::SimulateResult> Simulate(const v1::SimulateRequest& request, const JobContext& context);
 

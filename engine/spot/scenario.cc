@@ -8,6 +8,7 @@
 #include "engine/core/text_table.h"
 #include "engine/spot/profile.h"
 #include "engine/spot/simulated_steps.h"
+#include "engine/spot/spot.h"
 #include "orrery/v1/spot.pb.h"
 
 namespace orrery::spot {
@@ -35,8 +36,7 @@ absl::Status CheckRanges(const v1::SpotRequest& request) {
     return BadInput("--removal-probability must be from 0 to 1, not ", request.removal_probability());
   }
   if (request.has_runs() && request.runs() == 0) return BadInput("--runs must be at least 1");
-  if (request.runs() > kMostRuns) return OverLimit("--runs may be at most ", kMostRuns);
-  return absl::OkStatus();
+  return CheckSize(request);
 }
 
 absl::Status ResolveMarket(const v1::SpotRequest& request, const v1::SpotProfile& profile, FileSource& files,
@@ -114,6 +114,10 @@ std::string ProfileLabel(const v1::SpotProfileSource& source, const v1::SpotProf
 }
 
 }  // namespace
+
+absl::Status CheckSize(const v1::SpotRequest& request) {
+  return request.runs() > kMostRuns ? OverLimit("--runs may be at most ", kMostRuns) : absl::OkStatus();
+}
 
 absl::StatusOr<const StrategyKind*> FindStrategy(std::string_view name) {
   if (name.empty()) return &kBamboo;

@@ -7,6 +7,9 @@
 
 namespace orrery::spot {
 
+// Refuses too many runs.
+absl::Status CheckSize(const v1::SpotRequest& request);
+
 absl::StatusOr<v1::SpotResult> Simulate(const v1::SpotRequest& request, const JobContext& context);
 
 absl::StatusOr<v1::SpotCompareResult> Compare(const v1::SpotCompareRequest& request, const JobContext& context);

@@ -4,10 +4,12 @@ import re
 import sys
 from pathlib import Path
 
+import grpc
 import pytest
 from conftest import EXAMPLES, SOURCE, cli, run
 
 import orrery
+from orrery import v1
 
 TOKEN = "0123456789abcdef0123456789abcdef"
 
@@ -23,9 +25,42 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", (SOURCE / "docs/clients.md").read_text(), re.DOTALL)
 
 
+def test_a_path_tells_nothing_of_folders_outside_the_roots(start_server):
+    for folder in ("root/inner", "outside"):
+        Path(folder).mkdir(parents=True)
+    Path("root/fabric").write_text("2 0 1\n\n0 1 1Gbps 1us 0\n")
+    client = orrery.Client(start_server("--allow-root", "root").address)
+
+    def hosts(detour):
+        return client.topology(fabric={"file": {"server_path": f"{Path.cwd()}/{detour}/../root/fabric"}}).hosts
+
+    assert hosts("root/inner/..") == 2
+    for detour in ("outside", "absent"):
+        with pytest.raises(orrery.AccessDenied):
+            hosts(detour)
+
+
+def test_a_file_inside_a_request_counts_as_an_upload(start_server):
+    with grpc.insecure_channel(start_server("--max-upload", "1MiB").address) as channel:
+        call = v1.SubmitJobRequest(request={"topology": {"fabric": {"file": {"name": "f", "content": b"x" * 2**21}}}})
+        with pytest.raises(grpc.RpcError, match="f: this server takes files of at most 1 MiB"):
+            channel.unary_unary("/orrery.v1.JobService/SubmitJob")(call.SerializeToString())
+
+
+def test_the_points_of_a_sweep_share_one_copy_of_a_calibration(client):
+    points = [{"size_bytes": size, "time_us": 10 + size / 1e4} for size in range(1024, 1024 * 501, 1024)]
+    curve = {"collective": "all_reduce", "ranks": 4, "hosts": 1, "points": points, "latency_us": 10}
+    client.import_calibrations([v1.Calibration(name="c", network={"curves": [curve]})])
+    single = {"collective": {"kind": "all_reduce", "size_bytes": 102400, "world": 4}, "calibrations": [{"name": "c"}]}
+    point = v1.SweepPoint(values=["1"], simulate=single)
+    assert client.sweep(axes=["a"], points=[point] * 2).rows[1].figures[0].value == pytest.approx(0.02024, rel=1e-3)
+    # A copy for each would pass the 256 MiB of a request.
+    assert client.sweep.submit(axes=["a"], points=[point] * 50_000).cancel().state != v1.JOB_STATE_FAILED
+
+
 @pytest.fixture
 def guarded(start_server):
-    Path("token").write_text(f"{TOKEN}\n")
+    Path("token").write_text(f"# For the tests\n{TOKEN}\n")
     return lambda *options: start_server("--token-file", "token", *options)
 
 

@@ -21,13 +21,14 @@ void MakeCertificate(Sandbox& box, const std::string& name, const std::string& a
 
 TEST(Access, OnlyAListedTokenIsAdmittedAndNoneIsLogged) {
   Sandbox box;
-  box.Write("tokens", "\xEF\xBB\xBFsesame-1\r\n\r\n  sesame-2 \r\n");
+  box.Write("tokens", "\xEF\xBB\xBF# Alice and Bob\r\nsesame-1\r\n\r\n  sesame-2 \r\n#sesame-3\r\n");
   box.Write("second", "sesame-2");
   box.Write("wrong", "sesame-3\n");
   const auto server = StartSharedServer(box, "orreryd --token-file tokens");
   EXPECT_THAT(box.Orrery("--token-file tokens topology switch:2"), Succeeds());
   EXPECT_THAT(box.Orrery("--token-file second jobs result 1").out, HasSubstr("2 hosts"));
   EXPECT_THAT(box.Orrery("--token-file wrong jobs list"), Exits(1, "the token is not one of this server's"));
+  EXPECT_THAT(box.Orrery("--token-file tokens --tls-ca '' jobs list"), Exits(0, "--tls-ca has no effect"));
   box.Write("large.txt", std::string(100'000, '\n'));
   for (const char* command :
        {"jobs list", "jobs watch 1", "topology large.txt", "calibration list", "gnn list", "server status"}) {
@@ -60,6 +61,14 @@ TEST(Access, TlsProvesTheServerAndMutualTlsTheClient) {
               Exits(1, "cannot reach"));
 }
 
+TEST(Access, JobsRunOnAfterARootHasGone) {
+  Sandbox box;
+  box.Write("root/file", "");
+  const auto server = StartSharedServer(box, "orreryd --allow-root root");
+  RemoveTree(box.folder() / "root");
+  EXPECT_THAT(box.Orrery("topology switch:2"), Succeeds());
+}
+
 TEST(Access, AnOpenAddressNeedsProtectionOrAFlag) {
   Sandbox box;
   // In a network of its own, which nothing can reach.
@@ -85,6 +94,7 @@ TEST(Access, AServerRefusesToStartWithProtectionThatWouldNotWork) {
   box.Write("team/tokens", "sesame-1\n");
   for (const auto& [flags, complaint] : std::map<std::string, std::string>{
 
+           {"--allow-root absent", "absent is not a folder"},
            {"--token-file blank", "blank holds no token"},
            {"--token-file ''", "--token-file"},
            {"--token-file spaced", "spaced:2: a line holds one token"},

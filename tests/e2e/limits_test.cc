@@ -79,6 +79,47 @@ TEST(Limits, AFullQueueAndALargeUploadAreRefused) {
   EXPECT_EQ(box.Orrery("topology ok: --detach").out, "3\n");
 }
 
+TEST(Limits, TheCgroupsMemorySizesJobsAndRequests) {
+  Sandbox box;
+  if (box.Shell("unshare -rm mount -t tmpfs none /sys/fs/cgroup").status != 0) GTEST_SKIP() << "no user namespaces";
+  const auto server = StartSharedServer(box, R"(unshare -rm sh -c 'mount -t tmpfs none /sys/fs/cgroup &&
+      mkdir /sys/fs/cgroup/memory && echo 1073741824 | tee /sys/fs/cgroup/memory/memory.limit_in_bytes \
+      >/sys/fs/cgroup/memory.max && exec orreryd "$@"' sh)");
+  EXPECT_EQ(server->AwaitLine(" workers and "), "768 MiB of memory; a request may hold 32 MiB");
+}
+
+TEST(Limits, ASizePastAnEnginesLimitMakesNoJob) {
+  Sandbox box;
+  for (const char* command : {"simulate --collective barrier --world 2000000", "topology switch:2000000",
+                              "plan --model llama3-8b --gpus 2000000", "spot compare --model BERT --runs 2000000"}) {
+    EXPECT_EQ(box.Orrery(absl::StrCat("--detach ", command)).status, 2) << command;
+  }
+  EXPECT_EQ(box.Orrery("jobs list").out, "There are no jobs.\n");
+}
+
+TEST(Limits, PruningFreesOnlyTheUploadsThatNoJobNames) {
+  Sandbox box;
+  box.Write("a.txt", std::string(1 << 20, 'a'));
+  box.Write("b.txt", std::string(1 << 20, 'b'));
+  box.Shell("orrery topology a.txt; orrery topology b.txt; orrery jobs delete 1");
+  EXPECT_EQ(box.Orrery("admin prune").out, "Deleted 0 uploads.\n");
+  EXPECT_EQ(box.Orrery("admin prune --unused-for 0s").out, "Deleted 1 upload.\n");
+  EXPECT_THAT(box.Shell("cmp b.txt \"$ORRERY_DATA_DIR\"/store/blobs/*"), Succeeds());
+}
+
+TEST(Limits, ASweepGivesItsMemoryToAJobThatWaits) {
+  Sandbox box;
+  UseScriptedServer(box);
+  const auto server = StartSharedServer(box, "orreryd --memory 200MiB");
+  const std::string gate = (box.folder() / "gate").native();
+  box.Orrery("--detach sweep --vary backend=ok:,hold:" + gate + " -- simulate --collective barrier --world 2");
+  ASSERT_TRUE(JobReaches(box, "1", "sweeping"));
+  EXPECT_THAT(box.Orrery("topology ok:"), Succeeds());
+  box.Write("gate", "");
+  EXPECT_EQ(box.Json<v1::SweepResult>("jobs result 1").resumed_points(), 1);
+  EXPECT_EQ(box.Json<v1::Job>("jobs cancel 1").attempts(), 2);
+}
+
 TEST(Limits, AShortJobOvertakesSweeps) {
   Sandbox box;
   const auto server = StartSharedServer(box, "orreryd --workers 1");

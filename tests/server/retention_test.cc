@@ -41,7 +41,7 @@ TEST_F(Retention, KeepsWhatIsUnfinishedRecentOrNamedByAJobThatStays) {
   for (int i = 0; i < 1500; ++i) AddJob(v1::JOB_STATE_SUCCEEDED, cutoff_s - 1, uploads[i % 2]);
   ASSERT_THAT(WriteFile(folder.path() / "blobs" / Sha256::Of("left by a crash"), ""), IsOk());
 
-  ASSERT_OK_AND_ASSIGN(const Collected collected, Collect(*store, cutoff_s));
+  ASSERT_OK_AND_ASSIGN(const Collected collected, Collect(*store, {cutoff_s, cutoff_s}));
   EXPECT_EQ(collected.jobs, 1500);
   EXPECT_EQ(collected.uploads, 3);
   EXPECT_EQ(store->jobs().List("", 10)->size(), 2);

@@ -34,6 +34,25 @@ TEST(Schedule, NothingPassesAJobThatWaitsForMemory) {
   EXPECT_EQ(StartAll(schedule), "bc");
 }
 
+TEST(Schedule, SweepsGiveUpTheirMemoryFirst) {
+  Schedule schedule({.workers = 4, .memory = 4 * kGiB});
+  schedule.Add({.id = "R", .is_sweep = true, .runs_elsewhere = true});
+  for (const char* id : {"S", "T"}) schedule.Add({.id = id, .is_sweep = true, .reserved = kGiB});
+  schedule.Add({.id = "U", .is_sweep = true, .reserved = 2 * kGiB});
+  EXPECT_EQ(StartAll(schedule), "RST");
+
+  schedule.Add({.id = "a", .reserved = 3 * kGiB});
+  EXPECT_EQ(StartAll(schedule), "");
+  EXPECT_THAT(schedule.MakeRoom(), testing::ElementsAre("T"));
+  EXPECT_THAT(schedule.MakeRoom(), testing::IsEmpty());
+  schedule.PutBack("T");
+  EXPECT_EQ(StartAll(schedule), "a");
+
+  schedule.Add({.id = "b", .reserved = 2 * kGiB});
+  EXPECT_THAT(schedule.MakeRoom(), testing::IsEmpty());  // It would not help.
+  EXPECT_THAT(schedule.Charge("S", kGiB + 1), testing::ElementsAre("S"));
+}
+
 TEST(Schedule, AJobThatWasSentBackWaitsForTwiceWhatItUsed) {
   Schedule schedule({.workers = 2, .memory = 3 * kGiB});
   for (const char* id : {"a", "b"}) schedule.Add({.id = id});
@@ -62,6 +81,13 @@ TEST(Schedule, GrowingJobsAllEndWithinTheLimit) {
     }
     for (int step = 0; step < 5000 && !needs.empty(); ++step) {
       while (const std::optional<std::string> id = schedule.Start()) uses[*id] = 0;
+      if (const std::vector<std::string> leavers = schedule.MakeRoom(); !leavers.empty()) {
+        for (const std::string& leaver : leavers) {
+          schedule.PutBack(leaver);
+          uses.erase(leaver);
+        }
+        continue;
+      }
       ASSERT_FALSE(uses.empty());
       const std::string id = std::next(uses.begin(), random() % uses.size())->first;
       if (uses[id] == needs[id]) {

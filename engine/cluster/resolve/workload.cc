@@ -10,11 +10,6 @@
 namespace orrery::cluster {
 namespace {
 
-absl::Status CheckWorld(uint64_t world) {
-  if (world <= kLargestWorld) return absl::OkStatus();
-  return OverLimit(world, " ranks are past the limit of ", kLargestWorld);
-}
-
 absl::StatusOr<bool> IsStrongScaling(std::string_view name) {
   if (SameName(name, "strong")) return true;
   if (name.empty() || SameName(name, "weak")) return false;

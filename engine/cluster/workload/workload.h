@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/status.h"
 #include "engine/cluster/workload/graph.h"
 
 namespace orrery::cluster {
@@ -13,6 +14,11 @@ using Rank = uint32_t;
 using GroupId = uint32_t;
 
 inline constexpr uint32_t kLargestWorld = 1 << 20;
+
+inline absl::Status CheckWorld(uint64_t world) {
+  if (world <= kLargestWorld) return absl::OkStatus();
+  return OverLimit(world, " ranks are past the limit of ", kLargestWorld);
+}
 
 struct Group {
   std::string name;

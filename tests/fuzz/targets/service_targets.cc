@@ -1,4 +1,5 @@
 // Whole command lines, and the short texts that a server reads about itself.
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_replace.h"
@@ -32,7 +33,22 @@ bool FuzzCommandLine(std::string_view input) {
     return Accepted(command.Parse(argc, argv.data()));
   }
   cli::Session session(argc, argv.data());
-  return Accepted(cli::DeclareProgram(session)->Parse(argc, argv.data()));
+  if (words->front() == "whole") return Accepted(cli::DeclareProgram(session)->Parse(argc, argv.data()));
+  // Declaring commands takes far longer than parsing, so most inputs get only the one that they name.
+  Command program("orrery", "", "");
+  session.DeclareGlobalOptions(program);
+  for (const auto& [name, add] : {std::pair("simulate", &cli::AddSimulateCommand),
+                                  {"plan", cli::AddPlanCommand},
+                                  {"sweep", cli::AddSweepCommand},
+                                  {"spot", cli::AddSpotCommand},
+                                  {"calibrate", cli::AddCalibrateCommand},
+                                  {"validate", cli::AddValidateCommand},
+                                  {"gnn", cli::AddGnnCommand},
+                                  {"trace", cli::AddTraceCommand},
+                                  {"admin", cli::AddAdminCommand}}) {
+    if (std::ranges::count(*words, name) > 0) add(program, session);
+  }
+  return Accepted(program.Parse(argc, argv.data()));
 }
 
 Seeds CommandLineSeeds() {
@@ -50,7 +66,8 @@ Seeds CommandLineSeeds() {
       "orrery gnn import --name g --edges e --features x --partitions 4 --memory 1G --undirected",
       "orrery gnn infer --graph g --model m --name e --activation elu",
       "orrery trace convert traces -o out --force-avg-kernel-ns 5",
-      "orrery jobs result 1 --log-dir runs",
+      "whole jobs result 1 --log-dir runs",
+      "orrery admin prune --unused-for 1h",
       "orrery __complete simulate --backend f",
       "orreryd --listen [::1]:0 --workers 4 --max-job-time 7d --memory 1.5GiB --retention 12h --insecure --ready-fd 3"};
 }

@@ -22,6 +22,9 @@ _CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.max_receive_message_length", -1),
+    # Notices a host that vanished during a long watch. A server allows one ping in 5 minutes.
+    ("grpc.keepalive_time_ms", 330_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
 _PAUSE_S = 0.1
 

@@ -19,7 +19,7 @@ def authorization(token: str | None, token_file: StrPath | None) -> tuple[tuple[
         raise InvalidInput("give token or token_file, not both")
     if token_file is not None:
         lines = (line.strip() for line in decode(_read(token_file)).splitlines())
-        token = next((line for line in lines if line), "")
+        token = next((line for line in lines if line and not line.startswith("#")), "")
     if token is None:
         return ()
     token = token.strip()
