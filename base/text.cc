@@ -7,6 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 
 namespace orrery {
@@ -76,6 +78,23 @@ std::string FoldedName(std::string_view name) {
     if (c != '-' && c != '_' && !absl::ascii_isspace(c)) letters += absl::ascii_tolower(c);
   }
   return letters;
+}
+
+bool IsNumberedTitle(std::string_view line) {
+  line = absl::StripPrefix(absl::StripAsciiWhitespace(line), "\"");
+  const std::string_view cell = line.substr(0, line.find_first_of(",;|\t\""));
+  const std::string_view digits = cell.substr(0, cell.find_first_not_of("0123456789"));
+  if (digits.empty()) return false;
+  const bool year = digits.size() == 4 && (digits.starts_with("19") || digits.starts_with("20"));
+  const auto is_word = [](std::string_view word) {
+    constexpr std::string_view kValues[] = {"nan", "inf", "infinity", "true", "false", "null", "none"};
+    return word.size() > 2 && std::ranges::all_of(word, absl::ascii_isalpha) &&
+           std::ranges::count(kValues, absl::AsciiStrToLower(word)) == 0;
+  };
+  const std::vector<std::string_view> parts = absl::StrSplit(cell, absl::ByAnyChar(" -_:"));
+  if (std::ranges::count_if(parts, is_word) >= (year ? 1 : 2)) return true;
+  const bool date = year && cell.size() == 10 && cell[4] == cell[7] && (cell[4] == '-' || cell[4] == '/');
+  return date && line.find_first_not_of(",;|\t\" ", cell.size()) == std::string_view::npos;
 }
 
 std::string ToValidUtf8(std::string_view bytes) {

@@ -25,6 +25,10 @@ std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low);
 // Lower case without hyphens, underscores or spaces, so that "All-Reduce" and "all_reduce" compare equal.
 std::string FoldedName(std::string_view name);
 
+// True for a line such as "2024 cluster runs", "8 GPU runs" or "2024-05-01;;", which starts as a row of numbers does.
+// What might be a mistyped row is no title, since that would drop it in silence.
+bool IsNumberedTitle(std::string_view line);
+
 // Quotes a piece of input for a message: short, on one line, without control characters.
 std::string Quoted(std::string_view text);
 

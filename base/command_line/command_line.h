@@ -44,6 +44,9 @@ class Command {
   enum class Count { kOne, kOptional, kOneOrMore };
   void Argument(const std::string& name, Count count, const std::string& help, Setter set);
 
+  // What completion offers for the last option or argument, as in "a|b".
+  void Choices(std::string choices) { entries_.back().choices = std::move(choices); }
+
   void Version(const std::string& text);
 
   // Lets `accept` take a word that nothing else does; if it returns false, the word is an error as usual.

@@ -35,7 +35,12 @@ constexpr std::string_view kFishScript = R"sh(function __PROGRAM_candidates
   set -l words (commandline -opc)
   set -l current (commandline -ct)
   set -l program (string replace -r '^~' $HOME -- $words[1])
-  $program COMPLETE $words[2..] "$current" 2>/dev/null | string match -e ''
+  if string match -qr '^--[^=]+=' -- "$current"
+    set -l parts (string split -m1 = -- $current)
+    $program COMPLETE $words[2..] $parts[1] "$parts[2]" 2>/dev/null | string replace -r '^' -- "$parts[1]="
+  else
+    $program COMPLETE $words[2..] "$current" 2>/dev/null | string match -e ''
+  end
 end
 complete -c PROGRAM -n '__PROGRAM_candidates >/dev/null' -f -a '(__PROGRAM_candidates)'
 )sh";
@@ -54,6 +59,7 @@ const HelpEntry* OptionWithValue(std::string_view word, std::span<const HelpEntr
 std::string CompleteName(std::string_view start, std::span<const HelpEntry> entries) {
   std::string lines;
   for (const HelpEntry& entry : entries) {
+    if (entry.section == "Arguments") lines += CompleteValue(start, entry);
     if (!start.starts_with('-') && entry.section != "Commands") continue;
     for (const std::string_view name : absl::StrSplit(entry.names, ',')) {
       if (name.starts_with(start)) absl::StrAppend(&lines, name, "\t", entry.text, "\n");
@@ -63,10 +69,11 @@ std::string CompleteName(std::string_view start, std::span<const HelpEntry> entr
 }
 
 std::string CompleteValue(std::string_view start, const HelpEntry& option) {
-  if (!absl::StrContains(option.value_name, '|')) return "";
+  const bool named = option.choices.empty();
+  if (named && !absl::StrContains(option.value_name, '|')) return "";
   std::string lines;
-  for (const std::string_view choice : absl::StrSplit(option.value_name, '|')) {
-    const bool is_placeholder = choice != absl::AsciiStrToLower(choice);
+  for (const std::string_view choice : absl::StrSplit(named ? option.value_name : option.choices, '|')) {
+    const bool is_placeholder = named && choice != absl::AsciiStrToLower(choice);
     if (!is_placeholder && choice.starts_with(start)) absl::StrAppend(&lines, choice, "\n");
   }
   return lines;

@@ -13,6 +13,7 @@ struct HelpEntry {
   std::string names;  // Separated by commas.
   std::string value_name;
   std::string text;
+  std::string choices;  // For completion, between bars, where `value_name` does not list them.
 };
 
 // Two columns under each section's heading, wrapped to 100 characters. Sections come in order of first use.

@@ -66,6 +66,7 @@ void AddLink(Command& calibrate, Session& session) {
     link.mutable_collective()->set_kind(ToValidUtf8(kind));
     return absl::OkStatus();
   });
+  command.Choices(kCollectiveChoices);
   command.Option("--size", "BYTES", "Its size [8 for each rank]",
                  Parsed(ParseBytes, [&link](Bytes size) { link.mutable_collective()->set_size_bytes(size); }));
   command.Option("--world", "N", "Its ranks [all of --phys-topo, else 2]",
@@ -89,6 +90,7 @@ void AddNetwork(Command& calibrate, Session& session) {
                    network.set_collective(ToValidUtf8(kind));
                    return absl::OkStatus();
                  });
+  command.Choices(kCollectiveChoices);
   command.Option("--world", "N[,N...]", "The ranks of tables that do not list theirs: one for all, or one for each",
                  [&network](const std::string& list) {
                    for (const std::string_view item : absl::StrSplit(list, ',')) {

@@ -47,6 +47,9 @@ class ValidateResult;
 
 namespace orrery::cli {
 
+inline constexpr const char* kCollectiveChoices =
+    "all_reduce|all_gather|reduce_scatter|all_to_all|broadcast|reduce|gather|scatter|barrier";
+
 // `orrery` with all of its commands. `session` must outlive it.
 std::unique_ptr<Command> DeclareProgram(Session& session);
 

@@ -15,6 +15,7 @@ void AddCompletionCommand(Command& program, Session& session) {
     ASSIGN_OR_RETURN(*script, CompletionScript(shell, "orrery"));
     return absl::OkStatus();
   });
+  command.Choices("bash|zsh|fish");
   command.Action([script, &session] {
     RETURN_IF_ERROR(session.RefuseDetach());
     if (session.prints_json()) return BadInput("--json is for commands that have a result");

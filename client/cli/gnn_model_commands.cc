@@ -35,10 +35,13 @@ void AddModelOptions(Command& command, Request& request) {
   command.Section("What a model file does not record");
   text("--activation", "Between layers: relu, elu, leaky_relu, gelu, silu, tanh, sigmoid or none [relu]",
        [=] { return settings()->mutable_activation(); });
+  command.Choices("relu|elu|leaky_relu|gelu|silu|tanh|sigmoid|none");
   text("--aggregator", "Of GraphSAGE: mean, sum or max [mean]", [=] { return settings()->mutable_aggregator(); });
+  command.Choices("mean|sum|max");
   command.Flag("--normalize", "GraphSAGE scales its rows to length 1", [=](bool on) { settings()->set_normalize(on); });
   text("--final-activation", "After the last layer: none, softmax or log_softmax [none]",
        [=] { return settings()->mutable_final_activation(); });
+  command.Choices("none|softmax|log_softmax");
   number("--attention-slope", "GAT's negative_slope [0.2]", &v1::GnnSettings::set_attention_slope);
   number("--activation-slope", "Of the activation leaky_relu [0.01]", &v1::GnnSettings::set_activation_slope);
   number("--batch-norm-eps", "BatchNorm's epsilon [1e-5]", &v1::GnnSettings::set_batch_norm_eps);

@@ -37,6 +37,7 @@ void DeclareShape(Command& command, v1::SimulateRequest& request) {
                    }
                    return absl::OkStatus();
                  });
+  command.Choices("gpt3-175b|llama3-8b|llama3-70b|llama3-405b|qwen2.5-7b|qwen2.5-72b|mixtral-8x7b|mixtral-8x22b");
   command.Option("--transformer", "DIMENSIONS",
                  "Instead, hidden=,heads=,layers= and any of seq, vocab, kv_heads, head_size, ffn, experts, "
                  "active_experts and style=gpt|llama",
@@ -92,6 +93,7 @@ void DeclareClusterSource(Command& command, const std::function<v1::ClusterSourc
                    }
                    return absl::OkStatus();
                  });
+  command.Choices("dgx-a100|dgx-a100-40gb|dgx-h100|mi300x");
   command.Option("--host-bandwidth", "RATE", "The network rate of a whole host of that cluster, such as 800Gbps",
                  Parsed(ParseBitsPerSecond, [source](double rate) { source()->set_host_bits_per_second(rate); }));
 }

@@ -103,8 +103,10 @@ std::string TopologyFileIn(std::string_view config) {
   for (const std::string_view line : absl::StrSplit(config, '\n')) {
     for (std::string_view word : absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {
       if (word.starts_with('#')) break;
-      const std::string_view head = word.substr(0, word.find_first_of("=:"));
+      const std::string_view head = word.substr(0, word.find_first_of("=:,;|"));
       const bool is_key = FoldedName(head) == "topologyfile";
+      if (is_key && word.find_first_of(",;|") == head.size())
+        word = word.substr(0, word.find(word[head.size()], head.size() + 1));
       if (is_key || head.empty()) word.remove_prefix(std::min(head.size() + 1, word.size()));
       value_is_next = value_is_next || is_key;
       if (!word.empty() && std::exchange(value_is_next, false)) value = word;

@@ -103,6 +103,7 @@ void DeclareWorkload(Command& command, SimulateOptions& options) {
       "--collective", "KIND",
       "Instead, one all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather, scatter or barrier",
       Word(options.collective));
+  command.Choices(kCollectiveChoices);
   command.Option("--size", "BYTES", "The collective's size as nccl-tests counts it, such as 64MiB",
                  Into(options.size, ParseBytes));
   command.Option("--world,--gpus", "N", "The collective's ranks [all of the network], or the GPUs of a generated model",
@@ -142,6 +143,7 @@ void DeclareCluster(Command& command, SimulateOptions& options) {
   command.Option("--coll-opt", "NAME", "baseline, none or localBWAware", [&request](const std::string& value) {
     return Word(*request.mutable_overrides()->mutable_collective_optimization())(value);
   });
+  command.Choices("baseline|none|localBWAware");
   command.Option("--lmbw", "GB/S", "Local memory bandwidth",
                  Override(request, &Overrides::set_local_memory_gb_per_s, ParsePositive));
   command.Option("--slow-rank", "RANKS=FACTOR", "Multiply these ranks' compute times, as in 0-3,8=1.5; repeatable",
@@ -156,6 +158,7 @@ void DeclarePackets(Command& command, Request& request) {
                  [&request](const std::string& value) {
                    return Word(*request.mutable_overrides()->mutable_rate_control())(value);
                  });
+  command.Choices("none|dcqcn|hpcc|hpcc-pint|timely|dctcp");
   command.Option("--qcn", "0|1", "Whether switches mark packets; overrides ENABLE_QCN",
                  Override(request, &Overrides::set_qcn, ParseOnOff));
   command.Option("--pfc-dyn", "0|1", "A dynamic or a static PFC threshold; overrides USE_DYNAMIC_PFC_THRESHOLD",

@@ -58,6 +58,7 @@ void DeclareProfile(Command& command, v1::SpotProfileSource& profile) {
   command.Section("The job; each of these overrides the ones above it");
   command.Option("--model", "NAME", "GPT-2, GPT-2-original, BERT, ResNet, GNMT, VGG or AlexNet",
                  Parsed(ParseText, [&](const std::string& name) { profile.set_model(name); }));
+  command.Choices("GPT-2|GPT-2-original|BERT|ResNet|GNMT|VGG|AlexNet");
   command.Option("--calibration", "NAME", "A profile that `spot fit` stored",
                  Parsed(ParseText, [&](const std::string& name) { profile.mutable_calibration()->set_name(name); }));
   command.Option("--profile", "FILE", "Your own profile, as YAML or JSON",
@@ -112,6 +113,7 @@ void DeclareRecovery(Command& command, SpotOptions& options, const char* strateg
                      options.strategies.emplace_back(name);
                    }
                  }));
+  command.Choices("bamboo|checkpoint|elastic|deadline");
   command.Option("--checkpoint-interval", "TIME", "Training time between checkpoints [Daly's best]",
                  Field(options.request, &SpotRequest::set_checkpoint_interval_ns, ParseTime));
 }

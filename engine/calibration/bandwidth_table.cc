@@ -34,11 +34,12 @@ absl::StatusOr<double> ReadLocalBandwidth(std::string_view file, std::string_vie
     ++number;
     const LineWords words = WordsOf(line);
     if (words.empty()) continue;
-    if (words[0] == "Device:" && words.size() > 1 && !absl::StrContains(line, "GPU-") &&
-        (absl::StrContains(line, "Processor") || absl::StrContains(line, "CPU") || absl::StrContains(line, "Intel"))) {
+    const auto says = [&](std::string_view word) { return absl::StrContainsIgnoreCase(line, word); };
+    if (absl::EqualsIgnoreCase(words[0], "Device:") && words.size() > 1 && !says("GPU-") &&
+        (says("Processor") || says("CPU") || says("Intel"))) {
       processors.insert(words[1]);
-    } else if (absl::StrContainsIgnoreCase(line, "directional") || absl::StrContainsIgnoreCase(line, "Inter-Device")) {
-      wanted = absl::StrContainsIgnoreCase(line, "Unidirectional") && !absl::StrContainsIgnoreCase(line, "average");
+    } else if (says("directional") || says("Inter-Device")) {
+      wanted = says("Unidirectional") && !says("average");
       devices.clear();
     } else if (wanted && absl::EqualsIgnoreCase(words[0], "D/D")) {
       devices = words;

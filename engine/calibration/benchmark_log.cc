@@ -38,7 +38,7 @@ absl::Status CheckUnits(std::string_view file, LogTable& table, Warnings& warnin
   const double factor = std::pow(1000, std::round(std::log10(ratio) / 3));
   if (!(std::abs(std::log2(ratio / factor)) <= (last.algorithm_gb_per_s ? 0.3 : 1.3))) {
     return BadInput(file, ":", last.line, ": ", last.bytes, " bytes in ", last.time_us, " us is not the row's ",
-                    printed, " GB/s; are the columns in order?");
+                    printed, " GB/s; are the columns in order, and does a heading have Gb for bits or GB for bytes?");
   }
   if (factor == 1) return absl::OkStatus();
   warnings.Add(file, ": the bandwidth column shows that its times count in units of ", FormatNanos(1000 * factor));

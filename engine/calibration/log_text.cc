@@ -51,7 +51,8 @@ class TextReader {
     for (std::string_view line : absl::StrSplit(text, '\n')) {
       ++line_;
       if (const size_t tag = line.find("<stdout>:"); tag != std::string_view::npos) line.remove_prefix(tag + 9);
-      const std::vector<std::string_view> words = absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+      // A spreadsheet puts one of the others between the columns.
+      const std::vector<std::string_view> words = absl::StrSplit(line, absl::ByAnyChar(" \t,;|"), absl::SkipEmpty());
       if (const Words row = FromSize(words); !row.empty()) {
         StartRow(row);
       } else if (!open_ || words.empty() || !(FinishRow(words) || FinishRow(Words(words).subspan(1)))) {

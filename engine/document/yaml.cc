@@ -81,6 +81,9 @@ absl::StatusOr<Value> ParseYaml(std::string_view file, std::string_view text) {
     const std::vector<YAML::Node> documents = YAML::LoadAll(spaced);
     for (const YAML::Node& document : documents) {
       if (document.IsNull()) continue;
+      if (only != nullptr && only->IsScalar()) {
+        return BadInput(file, ":", only->Mark().line + 1, ": this is no key with a value; start a title with '#'");
+      }
       if (only != nullptr) return BadInput(file, ":", document.Mark().line + 1, ": a second YAML document starts here");
       only = &document;
     }

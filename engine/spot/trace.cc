@@ -104,6 +104,7 @@ std::optional<absl::Time> TimeOf(const TableRow& row) {
   std::string text = absl::StrJoin(row.cells.begin(), row.cells.end() - 1, " ");
   if (text.size() < 10 || !std::all_of(text.begin(), text.begin() + 4, absl::ascii_isdigit)) return std::nullopt;
   std::ranges::replace(text, '/', '-');
+  absl::AsciiStrToUpper(&text);
   std::ranges::replace(text, 'T', ' ');
   for (const char* format : {"%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S %Ez", "%Y-%m-%d %H:%M"}) {
     if (absl::Time time; absl::ParseTime(format, text, &time, nullptr)) return time;
@@ -207,12 +208,15 @@ absl::StatusOr<Trace> ReadEvents(const TextTable& table, std::span<const TableRo
 
 absl::StatusOr<Trace> ReadTrace(std::string_view name, std::string_view text, Warnings& warnings) {
   const std::string_view content = absl::StripAsciiWhitespace(text);
-  if (content.starts_with('{') || content.starts_with('[')) return ReadSkyPilot(name, text);
+  // A title may start with a bracket too, but a JSON list ends with one.
+  if (content.starts_with('{') || (content.starts_with('[') && content.ends_with(']'))) return ReadSkyPilot(name, text);
   if (std::ranges::count(content, '\n') > 2 * kMostTraceEvents) return At(name, CheckSize(0, kMostTraceEvents + 1));
   ASSIGN_OR_RETURN(const TextTable table, TextTable::Parse(name, text));
   // Titles and a header may come first. Anything that might be a mistyped row is left in, to be reported.
   const auto is_title = [&](const TableRow& row) {
-    return !KindOf(row) && (row.cells.size() < 2 || row.cells[0].empty() || !absl::ascii_isdigit(row.cells[0][0]));
+    if (KindOf(row)) return false;
+    if (row.cells.size() < 2 || row.cells[0].empty() || !absl::ascii_isdigit(row.cells[0][0])) return true;
+    return IsNumberedTitle(absl::StrJoin(row.cells, ","));
   };
   const std::span<const TableRow> rows(std::ranges::find_if_not(table.rows(), is_title), table.rows().end());
   if (rows.empty()) {

@@ -197,7 +197,7 @@ absl::StatusOr<v1::CalibrateRunsResult> CalibrateRuns(const v1::CalibrateRunsReq
     return BadInput("say what the runs ran on, such as --cluster dgx-a100");
   }
   Warnings warnings;
-  ASSIGN_OR_RETURN(const Hardware hardware, ReadHardware(request.cluster(), nullptr, context.files));
+  ASSIGN_OR_RETURN(const Hardware hardware, ReadHardware(request.cluster(), nullptr, context.files, warnings));
   ASSIGN_OR_RETURN(const std::vector<MeasuredRun> runs, ReadRuns(request.runs(), context.files, warnings));
   const Fitter fitter(hardware, runs, context);
   ASSIGN_OR_RETURN(const Errors before, At(request.runs().name(), fitter.ErrorsAt({})));

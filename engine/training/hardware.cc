@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -46,9 +47,23 @@ auto Quantity(double& target, absl::StatusOr<T> (*parse)(std::string_view), doub
   };
 }
 
+// "gb/s" and "GB/S" have had their case changed, so their b may stand for bits or bytes.
+bool LostItsCase(std::string_view rate) {
+  return absl::EndsWithIgnoreCase(rate, "b/s") &&
+         (rate.ends_with('S') || rate.ends_with("gb/s") || rate.ends_with("tb/s"));
+}
+
 std::vector<Key> KeysOf(Hardware& hardware) {
-  const auto rate = [](double& target) {
-    return Quantity(target, ParseBitsPerSecond, kSlowestRate, kFastestRate, kBitsPerSecond);
+  // Makers give the rates within a host in bytes, and those of networks in bits.
+  const auto rate = [&hardware](double& target, bool usually_bytes) {
+    return [&hardware, &target, usually_bytes](std::string text) {
+      if (LostItsCase(text)) {
+        hardware.doubts.push_back(absl::StrCat(Quoted(text), " is taken to be ", usually_bytes ? "bytes" : "bits",
+                                               "; write GB/s for bytes and Gb/s for bits"));
+        text.replace(text.size() - 3, 3, usually_bytes ? "B/s" : "b/s");
+      }
+      return Quantity(target, ParseBitsPerSecond, kSlowestRate, kFastestRate, kBitsPerSecond)(text);
+    };
   };
   std::vector<Key> keys = {
       {"gpu", "name", false,
@@ -58,7 +73,7 @@ std::vector<Key> KeysOf(Hardware& hardware) {
        }},
       {"gpu", "tflops", true, Number(hardware.flops_per_ns, 0.01, 1e6, 1e3)},
       {"gpu", "memory", true, Quantity(hardware.memory_bytes, ParseBytes, kMiB, 0x1p50)},
-      {"gpu", "memory_bandwidth", true, rate(hardware.memory_rate)},
+      {"gpu", "memory_bandwidth", true, rate(hardware.memory_rate, /*usually_bytes=*/true)},
       {"gpu", "processors", false, Number(hardware.processors, 1, 1e5)},
       {"host", "gpus", true,
        [&](const std::string& text) -> absl::Status {
@@ -71,8 +86,8 @@ std::vector<Key> KeysOf(Hardware& hardware) {
          return hardware.mesh || SameName(text, "switch") ? absl::OkStatus()
                                                           : BadInput(Quoted(text), " is not switch or mesh");
        }},
-      {"host", "link_bandwidth", true, rate(hardware.link_rate)},
-      {"host", "network_bandwidth", true, rate(hardware.host_network_rate)},
+      {"host", "link_bandwidth", true, rate(hardware.link_rate, /*usually_bytes=*/true)},
+      {"host", "network_bandwidth", true, rate(hardware.host_network_rate, /*usually_bytes=*/false)},
       {"network", "latency", false, Quantity(hardware.network_latency_ns, ParseNanos, 1, 1e9)},
       {"network", "oversubscription", false, Number(hardware.oversubscription, 1, 1024)},
   };
@@ -142,8 +157,10 @@ absl::StatusOr<Hardware> ParseHardware(std::string_view file, std::string_view t
 }
 
 absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1::RunsCalibration* calibration,
-                                      FileSource& files) {
+                                      FileSource& files, Warnings& warnings) {
   ASSIGN_OR_RETURN(Hardware hardware, ReadDescription(source, calibration, files));
+  for (const std::string& doubt : hardware.doubts)
+    warnings.Add(source.has_file() ? source.file().name() : hardware.name, ": ", doubt);
   if (source.has_host_bits_per_second()) {
     ASSIGN_OR_RETURN(const double rate, At("--host-bandwidth, in bits a second",
                                            CheckRange(source.host_bits_per_second(), kSlowestRate, kFastestRate)));

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "engine/cluster/fabric/fabric.h"
 #include "engine/core/job_context.h"
+#include "engine/core/warnings.h"
 
 namespace orrery::v1 {
 class ClusterSource;
@@ -54,7 +55,8 @@ inline constexpr SoftwareKey kSoftwareKeys[] = {
 // Rates are those of the data sheet, in bytes a ns.
 struct Hardware {
   std::string name;
-  std::string text;  // of the file
+  std::string text;                 // of the file
+  std::vector<std::string> doubts;  // about how the text was meant
   std::string gpu;
   double flops_per_ns = 0;
   double memory_bytes = 0;
@@ -76,7 +78,7 @@ absl::StatusOr<Hardware> ParseHardware(std::string_view file, std::string_view t
 // Without a preset or a file, the cluster of `calibration`, else kDefaultCluster. `calibration` may be null.
 inline constexpr std::string_view kDefaultCluster = "dgx-h100";
 absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1::RunsCalibration* calibration,
-                                      FileSource& files);
+                                      FileSource& files, Warnings& warnings);
 
 // What one GPU achieves towards its own host and towards others, in bytes a ns, and what a message waits.
 struct HostLinks {

@@ -79,7 +79,7 @@ const v1::RunsCalibration* RunsCalibrationOf(const v1::SimulateRequest& request)
 
 absl::StatusOr<Hardware> HardwareOf(const v1::SimulateRequest& request, FileSource& files, Warnings& warnings) {
   const v1::RunsCalibration* calibration = RunsCalibrationOf(request);
-  ASSIGN_OR_RETURN(Hardware hardware, ReadHardware(request.cluster(), calibration, files));
+  ASSIGN_OR_RETURN(Hardware hardware, ReadHardware(request.cluster(), calibration, files, warnings));
   if (calibration != nullptr && calibration->cluster() != hardware.name) {
     warnings.Add("the calibration was fitted on ", calibration->cluster(), ", and may not hold on ", hardware.name);
   }

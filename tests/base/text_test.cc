@@ -17,6 +17,16 @@ TEST(Text, ReplacesInvalidUtf8) {
   EXPECT_EQ(ToValidUtf8("\xed\xa0\x80"), "���");
 }
 
+TEST(Text, TellsANumberedTitleFromAMistypedRow) {
+  for (const char* title :
+       {"2024 measurements", "8 GPU runs;;", "2024-05-01", "\"2024/05/01\",,", "128-node ring, B"}) {
+    EXPECT_TRUE(IsNumberedTitle(title)) << title;
+  }
+  for (const char* row : {"2024 7", "1 abc", "2024,cat", "3 NaN null", "2024-05-01,7", "0 1 65Gbps 1us 0", "Title"}) {
+    EXPECT_FALSE(IsNumberedTitle(row)) << row;
+  }
+}
+
 TEST(Text, UsersTextStaysText) {
   EXPECT_EQ(Quoted("x\x1b[2J"), "'x [2J'");
   EXPECT_EQ(JsonString("x\"\\\n"), R"("x\"\\\u000a")");

@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from conftest import run
+from conftest import EXAMPLES, run
 
 
 def section(text, heading):
@@ -53,8 +53,27 @@ def test_every_command_has_an_example_that_uses_it_with_options_that_exist():
 
 def test_completion_offers_what_help_lists():
     for command, text in helps("orrery").items():
-        assert candidates(*command[1:], "") == names_in(section(text, "Commands"))
+        shells = {"bash", "zsh", "fish"} if command[-1] == "completion" else set()
+        assert candidates(*command[1:], "") == names_in(section(text, "Commands")) | shells
         assert candidates(*command[1:], "-") == {name for name in names_in(text) if name.startswith("-")}
+
+
+def test_every_choice_that_completion_offers_is_accepted():
+    collective = ["simulate", "--dry-run", "--size", "1MiB", "--phys-topo", "switch:2"]
+    model = ["simulate", "--dry-run", "--gpus", "8"]
+    for command, option, count in [
+        (collective, "--collective", 9),
+        ([*collective, "--collective", "all_reduce"], "--rate-control", 6),
+        ([*collective, "--collective", "all_reduce"], "--coll-opt", 3),
+        (model, "--model", len(list(EXAMPLES.glob("models/*")))),
+        ([*model, "--model", "llama3-8b"], "--cluster", len(list(EXAMPLES.glob("clusters/*")))),
+        (["spot", "--duration", "1h"], "--model", 7),
+        (["spot", "--model", "BERT", "--steps", "10", "--deadline", "9h"], "--strategy", 4),
+    ]:
+        choices = candidates(command[0], option, "")
+        assert len(choices) == count, option
+        for choice in choices:
+            run("orrery", *command, option, choice)
 
 
 def test_bash_completes_commands_options_and_choices():

@@ -50,6 +50,26 @@ def test_the_scans_of_local_files_survive_mutated_input():
         orrery.chakra("x" * 300)
 
 
+def test_a_wrong_keyword_is_named_and_none_is_dropped(client):
+    for fields, error, text in [
+        (dict(BARRIER, kineto=orrery.traces(TRACES)), orrery.InvalidInput, "give collective or kineto, not both"),
+        (dict(model={"preset": "a", "dimensions": "b"}), orrery.InvalidInput, "model.preset or model.dimensions"),
+        (dict(collective={"size": 1}), ValueError, "no field collective.size; .* size_bytes"),
+        (dict(collective={"size_bytes": 1e9}), TypeError, "collective.size_bytes takes an int"),
+        (dict(fabric="switch:8"), TypeError, "fabric takes a FabricSource, not a str; .* file, spec"),
+        (dict(network=np.eye(2)), TypeError, r"network takes .* orrery.array\(\)"),
+        (dict(traces=orrery.traces(TRACES)), TypeError, "traces takes a TraceWorkload, not a KinetoTraces"),
+        (dict(calibrations=["h100"]), TypeError, "calibrations takes a CalibrationReference"),
+    ]:
+        with pytest.raises(error, match=text):
+            client.simulate(**fields)
+    slow = (v1.SlowRank(rank=rank, factor=2) for rank in range(2))
+    assert client.simulate(**BARRIER, kineto=None, slow_ranks=slow).world == 2
+    assert "virtual_world" in client.simulate.__doc__
+    with pytest.raises(TypeError, match="a mask"):
+        client.embeddings("e", [True, False])
+
+
 def test_calibrations_are_stored_listed_and_removed(client):
     made = client.calibrate_link(latency_ns=25_000, hops=2, target={"name": "lab"})
     assert made.link_latency_us == 12.5

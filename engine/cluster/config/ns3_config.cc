@@ -111,7 +111,13 @@ absl::StatusOr<double> NumberIn(const Key& key, std::string_view word) {
 
 // Every word is a view into the text, so its address gives its line.
 void AppendWords(std::string_view line, std::vector<std::string_view>& words) {
-  for (std::string_view word : absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {
+  // A path may hold a comma, so that separates only where it follows the line's key.
+  std::string gaps = " \t";
+  if (const size_t end = line.find_first_of(",;|");
+      end != std::string_view::npos && FindKey(line.substr(0, end)) != nullptr) {
+    gaps += line[end];
+  }
+  for (std::string_view word : absl::StrSplit(line, absl::ByAnyChar(gaps), absl::SkipEmpty())) {
     const size_t sign = word.find_first_of("=:");
     if (sign != std::string_view::npos && (sign == 0 || FindKey(word.substr(0, sign)) != nullptr)) {
       if (sign > 0) words.push_back(word.substr(0, sign));

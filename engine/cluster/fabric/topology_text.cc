@@ -40,14 +40,14 @@ class Words {
   }
 
   void SkipTitles() {
-    while (!done() && !AtNumber()) {
+    while (!done() && (!AtNumber() || IsNumberedTitle(rest_.substr(0, rest_.find('\n'))))) {
       SkipLine();
       SkipGap();
     }
   }
 
  private:
-  static bool IsGap(char c) { return absl::ascii_isspace(c) || c == ',' || c == ';' || c == '"'; }
+  static bool IsGap(char c) { return absl::ascii_isspace(c) || c == ',' || c == ';' || c == '|' || c == '"'; }
   bool AtNumber() const { return absl::ascii_isdigit(rest_[0]) || rest_[0] == '-' || rest_[0] == '.'; }
   void SkipLine() { rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size())); }
 

@@ -186,7 +186,7 @@ class TextTable final : public Table {
       if (absl::StartsWithIgnoreCase(line, "%%MatrixMarket")) {
         return BadInput(name_, " is a Matrix Market file, which is not supported; list one edge a line");
       }
-      if (IsComment(line)) continue;
+      if (IsComment(line) || (header_.empty() && IsNumberedTitle(line) && ++titles <= kMostTitleLines)) continue;
       separator_ = SeparatorOf(line);
       Split(line, separator_, cells_);
       if (cells_.empty()) continue;

@@ -1,5 +1,6 @@
 """Tokens and TLS."""
 
+import os
 from pathlib import Path
 
 from orrery.errors import InvalidInput
@@ -8,7 +9,7 @@ from orrery.text import StrPath, decode
 
 def _read(path: StrPath) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return Path(os.path.expanduser(path)).read_bytes()
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
 

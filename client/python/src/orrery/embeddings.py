@@ -18,9 +18,15 @@ _MOST_IDS = 100_000
 _VALUES_IN_A_BATCH = 4_000_000
 
 
+def _id_text(node: SupportsIndex) -> str:
+    if isinstance(node, bool) or "bool" in str(getattr(node, "dtype", "")):
+        raise TypeError("these are no ids but a mask; np.flatnonzero(mask) gives its positions")
+    # This refuses a float, which may have lost the low digits of an id.
+    return str(operator.index(node))
+
+
 def look_up(connection: Connection, name: str, ids: Iterable[SupportsIndex]) -> npt.NDArray[np.float32]:
-    # operator.index refuses a float, which may have lost the low digits of an id.
-    left = (str(operator.index(node)) for node in ids)
+    left = (_id_text(node) for node in ids)
     batches = []
     count, version = _FIRST_BATCH, 0
     while batch := list(islice(left, count)):

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, ParamSpec, TypeVar
+from typing import Generic, ParamSpec, TypeVar, cast
 
 from google.protobuf.message import Message
 
+from orrery import fields as request_fields
 from orrery import transfer, v1
 from orrery.connection import Connection
 from orrery.errors import Cancelled, OrreryError, OrreryWarning, Unavailable, error_for
@@ -149,9 +150,12 @@ class JobKind(Generic[Fields, Result]):
         self._progress = progress
         self._request = request
         self._description = f"Python: {result.__name__.removesuffix('Result')}"
+        self._descriptor = cast(Message, request).DESCRIPTOR
+        self.__doc__ = f"Takes the fields of v1.{self._descriptor.name}: {request_fields.names_of(self._descriptor)}."
 
     def submit(self, *args: Fields.args, **fields: Fields.kwargs) -> Job[Result]:
         """Returns as soon as the job is on the server's disk."""
+        request_fields.check(self._descriptor, fields)
         job_id = submit(self._connection, self._request(*args, **fields), self._description, "", self._progress)
         return Job(self._connection, job_id, self._progress)
 

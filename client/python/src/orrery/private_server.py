@@ -17,7 +17,7 @@ class PrivateServer:
             raise Unavailable("no server was named, and `orrery`, which starts a private one, is not on the PATH")
         self._command = [os.path.abspath(program), "--json"]
         if data_dir is not None:
-            self._command += ["--data-dir", os.path.abspath(data_dir)]
+            self._command += ["--data-dir", os.path.abspath(os.path.expanduser(data_dir))]
         self.start()
         self.address: str = json.loads(self._run("server", "status"))["address"]
         socket = Path(self.address.removeprefix("unix:"))

@@ -52,5 +52,6 @@ def add_references(request: v1.SimulateRequest) -> None:
     _add_algorithms(request)
     if not request.HasField("fabric"):
         config = re.sub(r"(?<!\S)#[^\r\n]*", "", _text(request.network))
+        config = re.sub(r"(?im)^(topology[-_]?file)([,;|])(.*)", lambda m: f"{m[1]} {m[3].replace(m[2], ' ')}", config)
         if paths := re.findall(r"(?i)(?<!\S)topology[-_]?file[\s=:]+(\S+)", config):
             _add(request, paths[-1].strip('"'), request.network, is_prefix=False)
