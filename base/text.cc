@@ -92,9 +92,12 @@ bool IsNumberedTitle(std::string_view line) {
            std::ranges::count(kValues, absl::AsciiStrToLower(word)) == 0;
   };
   const std::vector<std::string_view> parts = absl::StrSplit(cell, absl::ByAnyChar(" -_:"));
+  const bool date = year && cell.size() >= 10 && cell[4] == cell[7] && (cell[4] == '-' || cell[4] == '/');
+  // Two numbers start a row, whatever its other columns hold.
+  const size_t second = cell.find_first_not_of(' ', cell.find(' '));
+  if (!date && second != std::string_view::npos && !absl::ascii_isalpha(cell[second])) return false;
   if (std::ranges::count_if(parts, is_word) >= (year ? 1 : 2)) return true;
-  const bool date = year && cell.size() == 10 && cell[4] == cell[7] && (cell[4] == '-' || cell[4] == '/');
-  return date && line.find_first_not_of(",;|\t\" ", cell.size()) == std::string_view::npos;
+  return date && cell.size() == 10 && line.find_first_not_of(",;|\t\" ", cell.size()) == std::string_view::npos;
 }
 
 std::string ToValidUtf8(std::string_view bytes) {

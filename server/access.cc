@@ -1,9 +1,12 @@
 #include "server/access.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/os/sha256.h"
 #include "base/status.h"
+#include "server/log.h"
 
 namespace orrery::server {
 
@@ -15,6 +18,10 @@ absl::StatusOr<Access> Access::Load(const std::string& token_file, const TlsFile
   if (token_file.empty()) return access;
   ASSIGN_OR_RETURN(const std::vector<std::string> tokens, ReadTokens(token_file));
   for (const std::string& token : tokens) access.token_hashes_.insert(Sha256::Of(token));
+  if (std::ranges::any_of(tokens, [](const std::string& token) { return token.starts_with('#'); })) {
+    Log(absl::StrCat("warning: ", token_file,
+                     ": a long word that starts with '#' is a token; a comment starts with '# '"));
+  }
   return access;
 }
 

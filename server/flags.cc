@@ -50,7 +50,7 @@ absl::StatusOr<Limits> ResolveLimits(const Flags& flags) {
   const Bytes for_jobs = std::max(all / 2, all - std::max(all / 8, 256 * kMiB));
   Limits limits = {.workers = flags.workers, .memory = flags.memory.value_or(for_jobs)};
   if (flags.is_private) {
-    const bool limited = flags.job_memory || flags.job_time || flags.queued_jobs || flags.upload;
+    const bool limited = flags.job_memory || flags.job_time || flags.queued_jobs || flags.upload || flags.request;
     return limited ? BadInput("--private excludes the --max options") : absl::StatusOr<Limits>(limits);
   }
   limits.job_memory = flags.job_memory.value_or(limits.memory);
@@ -61,7 +61,8 @@ absl::StatusOr<Limits> ResolveLimits(const Flags& flags) {
   limits.job_time = flags.job_time.value_or(std::chrono::days(7));
   limits.queued_jobs = flags.queued_jobs.value_or(10'000);
   limits.upload = flags.upload.value_or(256 * kGiB);
-  limits.request = std::min(kLargestRequest, (all - std::min(for_jobs, limits.memory)) / 8);
+  if (flags.request > kLargestRequest) return BadInput("--max-request may be at most ", FormatBytes(kLargestRequest));
+  limits.request = flags.request.value_or(std::min(kLargestRequest, (all - std::min(for_jobs, limits.memory)) / 8));
   limits.confine_jobs = true;
   return limits;
 }
@@ -103,6 +104,9 @@ void DeclareFlags(Command& command, Flags& flags) {
   command.Option("--max-job-time", "TIME", "For one job [7d]", Into(flags.job_time, ParseLimitTime));
   command.Option("--max-queued", "N", "How many jobs may wait [10000]", Into(flags.queued_jobs, ParseCount));
   command.Option("--max-upload", "BYTES", "For one file [256GiB]", Into(flags.upload, ParseLimitBytes));
+  command.Option("--max-request", "BYTES",
+                 "For one request, up to 256MiB [that, or less if the server has little memory]",
+                 Into(flags.request, ParseLimitBytes));
   command.Option("--retention", "TIME", "Delete ended jobs and unused uploads after this time [never]",
                  Into(flags.retention, ParseLimitTime));
   command.Section("Access");

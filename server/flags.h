@@ -27,6 +27,7 @@ struct Flags {
   std::optional<std::chrono::nanoseconds> job_time;
   std::optional<uint32_t> queued_jobs;
   std::optional<Bytes> upload;
+  std::optional<Bytes> request;
   std::optional<std::chrono::nanoseconds> retention;
   bool is_private = false;
   int ready_fd = -1;

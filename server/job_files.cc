@@ -23,15 +23,15 @@ class SharedContent final : public FileContent {
   SharedBytes bytes_;
 };
 
-// "/elsewhere/../root/a" opens only if /elsewhere exists.
-bool TurnsBackOutside(const std::vector<Path>& roots, const Path& path) {
+// Takes each ".." whether or not the folder before it exists, which opening "/elsewhere/../root/a" would tell.
+Path WithoutTurns(const Path& path) {
   Path so_far;
   for (const Path& step : path) {
-    std::error_code ignored;
-    if (step == ".." && !IsBelowAny(roots, std::filesystem::weakly_canonical(so_far, ignored))) return true;
-    so_far /= step;
+    std::error_code unreadable;
+    const Path real = step == ".." ? std::filesystem::weakly_canonical(so_far, unreadable) : Path();
+    so_far = step == ".." ? (unreadable ? so_far : real).parent_path() : so_far / step;
   }
-  return false;
+  return so_far;
 }
 
 }  // namespace
@@ -61,12 +61,13 @@ absl::StatusOr<UniqueFd> JobFiles::Pin(const Path& path) const {
     return BadInput("the server_path ", Quoted(path.native()), " is not an absolute path");
   }
   // What is checked is the file that was opened, so a link that changes meanwhile cannot lead elsewhere.
-  UniqueFd file(open(path.c_str(), O_PATH | O_CLOEXEC));
+  const Path direct = WithoutTurns(path);
+  UniqueFd file(open(direct.c_str(), O_PATH | O_CLOEXEC));
   std::error_code error;
   const Path real = file.valid() ? std::filesystem::read_symlink(PathOf(file.get()), error)
-                                 : std::filesystem::weakly_canonical(path, error);
+                                 : std::filesystem::weakly_canonical(direct, error);
   // The answer must not tell whether a file outside the roots exists.
-  if (!IsBelowAny(allowed_roots_, real) || TurnsBackOutside(allowed_roots_, path)) {
+  if (!IsBelowAny(allowed_roots_, real)) {
     return absl::PermissionDeniedError(absl::StrCat(
         path.native(), " is not below a folder that this server allows (--allow-root); upload it instead"));
   }

@@ -394,6 +394,7 @@ void JobQueue::ReportProgress(Entry& entry, std::string_view stage, double fract
   const steady_clock::time_point now = steady_clock::now();
   const std::scoped_lock lock(mutex_);
   v1::Job& job = *entry.record.mutable_job();
+  if (IsSweep(job)) schedule_.Progressed(job.id());
   const bool new_stage = stage != job.stage();
   if (new_stage) job.set_stage(Abridged(stage, kLongestStage));
   job.set_fraction(fraction > 0 ? std::min(fraction, 1.0) : 0);

@@ -14,7 +14,7 @@ absl::Status Limits::CheckUpload(uint64_t bytes) const {
 absl::Status Limits::CheckRequest(uint64_t bytes) const {
   if (std::cmp_less_equal(bytes, request)) return absl::OkStatus();
   return OverLimit("this server takes requests of at most ", FormatBytes(request),
-                   ", with the calibrations that they name");
+                   ", with the calibrations that they name (--max-request)");
 }
 
 }  // namespace orrery::server

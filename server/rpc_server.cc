@@ -2,7 +2,10 @@
 
 #include <atomic>
 #include <ctime>
+#include <mutex>
 #include <optional>
+#include <shared_mutex>
+#include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -75,6 +78,7 @@ class Calls {
   }
 
   const Backend backend;
+  std::shared_mutex submitting;  // Shared from when a submission claims its uploads until its job names them.
 
  private:
   std::atomic<int> in_flight_ = 0;
@@ -121,6 +125,7 @@ class JobHandlers final : public v1::JobService::Service {
       if (earlier) return SetJob(*earlier, *response);
       // The message is this call's own, and may be too large to copy.
       v1::JobRequest& request = *const_cast<v1::SubmitJobRequest*>(call)->mutable_request();
+      const std::shared_lock submitting(calls_.submitting);
       RETURN_IF_ERROR(calls_.backend.executor.Check(request, calls_.backend.limits));
       return SetJob(queue_.Submit({.kind = KindOf(request),
                                    .description = Abridged(call->description(), kLongestDescription),
@@ -260,7 +265,12 @@ class FileHandlers final : public v1::FileService::Service {
                           v1::PruneFilesResponse* response) override {
     return calls_.Serve(*context, "PruneFiles", [&] {
       const int64_t unused_s = call->has_unused_for_s() ? call->unused_for_s() : kUsualUnusedS;
-      ASSIGN_OR_RETURN(const Collected collected, Collect(store_, {.uploads_s = std::time(nullptr) + 1 - unused_s}));
+      // Claims are in whole seconds. Those from the cutoff on protect their uploads, and earlier ones become jobs
+      // first.
+      const int64_t cutoff_s = std::time(nullptr) + 1 - unused_s;
+      while (std::time(nullptr) < cutoff_s) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      std::unique_lock(calls_.submitting).unlock();
+      ASSIGN_OR_RETURN(const Collected collected, Collect(store_, {.uploads_s = cutoff_s}));
       store_.content().AwaitDiscards();
       response->set_files(collected.uploads);
       return absl::OkStatus();

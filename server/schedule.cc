@@ -41,9 +41,9 @@ std::optional<std::string> Schedule::Start() {
 // Picks those that must leave if `kept` is set aside first.
 std::vector<std::string> Schedule::PickLeavers(Bytes kept) {
   std::vector<std::string> leavers;
-  for (const bool sweeps : {false, true}) {
+  for (const bool yielding : {false, true}) {
     for (Running& job : running_) {
-      if (job.claim.is_sweep != sweeps || job.leaving || job.claim.runs_elsewhere) continue;
+      if (job.yields() != yielding || job.leaving || job.claim.runs_elsewhere) continue;
       job.leaving = kept > 0 && kept + job.charge() > limits_.memory;
       if (job.leaving) {
         leavers.push_back(job.claim.id);
@@ -65,7 +65,7 @@ std::vector<std::string> Schedule::MakeRoom() {
   const auto next = NextIn(/*sweeps=*/false);
   if (next == waiting_.end()) return {};
   Bytes others = 0;
-  for (const Running& job : running_) others += job.claim.is_sweep ? 0 : job.charge();
+  for (const Running& job : running_) others += job.yields() ? 0 : job.charge();
   if (others + next->reserved > limits_.memory) return {};
   return PickLeavers(next->reserved);
 }
@@ -76,6 +76,7 @@ void Schedule::PutBack(const std::string& id) {
   Running& job = *FindRunning(id);
   // It was probably still growing.
   if (job.used > job.claim.reserved) job.claim.reserved = std::min({2 * job.used, limits_.job_memory, limits_.memory});
+  ++job.claim.fruitless_attempts;
   waiting_.push_front(job.claim);
   Finish(id);
 }

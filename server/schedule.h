@@ -9,7 +9,8 @@
 // sent back, so every job ends.
 //
 // Sweeps keep their rows, so they have little to lose and count as newer than all other jobs. They also leave when
-// that lets a waiting job start, and to make this rare they start only if a usual job still fits beside them.
+// that lets a waiting job start, and to make this rare they start only if a usual job still fits beside them. One that
+// keeps being sent back before it has a new row counts as any other job until it has one, so sweeps end too.
 #pragma once
 
 #include <algorithm>
@@ -34,6 +35,7 @@ class Schedule {
     bool is_suspect = false;      // Of a crash. Those run one at a time.
     bool runs_elsewhere = false;  // It is charged nothing.
     Bytes reserved = 0;           // 0 for kUsualMemory.
+    int fruitless_attempts = 0;
   };
 
   explicit Schedule(const Limits& limits) : limits_(limits) {}
@@ -55,6 +57,9 @@ class Schedule {
   // The sweeps that must likewise stop, so that the next job can start.
   std::vector<std::string> MakeRoom();
 
+  // For a running sweep that has a new row.
+  void Progressed(const std::string& id) { FindRunning(id)->claim.fruitless_attempts = 0; }
+
   // Each is for a job that has stopped running. PutBack() makes it the first to wait.
   void Finish(const std::string& id);
   void PutBack(const std::string& id);
@@ -66,6 +71,7 @@ class Schedule {
  private:
   struct Running {
     Bytes charge() const { return std::max(claim.reserved, used); }
+    bool yields() const { return claim.is_sweep && claim.fruitless_attempts < 3; }
 
     Claim claim;
     Bytes used = 0;

@@ -100,12 +100,13 @@ class SweepJob {
     });
   }
 
-  // Points start in order, so those that a dead process had begun are the first that are missing.
-  absl::Status RunBegunPoints(ChildRunner run_in_child) {
+  absl::Status RunAlone(ChildRunner run_in_child, size_t count) {
     JobContext quiet = context_;
     quiet.progress = [](std::string_view, double) {};
-    for (const int point : std::span(missing_).first(std::min<size_t>(missing_.size(), context_.threads))) {
-      RETURN_IF_ERROR(Keep(point, run_in_child(RequestOf(point), "", quiet)));
+    for (size_t i = 0; i < std::min(missing_.size(), count); ++i) {
+      RETURN_IF_ERROR(Keep(missing_[i], run_in_child(RequestOf(missing_[i]), "", quiet)));
+      context_.progress("sweeping point by point",
+                        1 - static_cast<double>(missing_.size() - i - 1) / result_.rows_size());
     }
     return absl::OkStatus();
   }
@@ -142,8 +143,15 @@ class SweepJob {
     return absl::OkStatus();
   }
 
-  bool complete() const { return missing_.empty(); }
-  v1::SweepResult& result() { return result_; }
+  size_t missing() const { return missing_.size(); }
+
+  absl::StatusOr<std::string> Finish() && {
+    SumUpWarnings(result_);
+    RETURN_IF_ERROR(context_.artifacts.Write("sweep.csv", Csv(result_)));
+    v1::JobResult result;
+    *result.mutable_sweep() = std::move(result_);
+    return result.SerializeAsString();
+  }
 
  private:
   Path FolderOf(int point) const { return folder_ / absl::StrCat(point); }
@@ -211,12 +219,17 @@ absl::Status CheckSweep(const v1::SweepRequest& sweep) {
 
 absl::StatusOr<std::string> RunSweepApart(ChildRunner run_in_child, const v1::JobRequest& request, const Path& folder,
                                           const JobContext& context) {
-  while (true) {
+  size_t alone = 0;
+  for (size_t missing = SIZE_MAX;;) {
     absl::StatusOr<std::string> result = run_in_child(request, folder, context);
     if (!absl::IsInternal(result.status()) && !absl::IsResourceExhausted(result.status())) return result;
     SweepJob job(request, folder, context);
-    if (job.complete()) return result;
-    RETURN_IF_ERROR(job.RunBegunPoints(run_in_child));
+    // Points start in order, so those that the child had begun are the first that are missing. If it ended none, it
+    // may never, and starting it again for every few points could cost more than they do.
+    alone = job.missing() == missing ? 2 * alone : static_cast<size_t>(context.threads);
+    RETURN_IF_ERROR(job.RunAlone(run_in_child, alone));
+    if (alone >= job.missing()) return std::move(job).Finish();
+    missing = job.missing() - alone;
   }
 }
 
@@ -225,11 +238,7 @@ absl::StatusOr<std::string> RunSweepJob(const JobRunner& runner, const v1::JobRe
   RETURN_IF_ERROR(CheckSweep(request.sweep()));
   SweepJob job(request, folder, context);
   RETURN_IF_ERROR(request.sweep().has_slurm() ? job.RunOnSlurm(allowed_roots) : job.RunLocally(runner));
-  SumUpWarnings(job.result());
-  RETURN_IF_ERROR(context.artifacts.Write("sweep.csv", Csv(job.result())));
-  v1::JobResult result;
-  *result.mutable_sweep() = std::move(job.result());
-  return result.SerializeAsString();
+  return std::move(job).Finish();
 }
 
 }  // namespace orrery::server

@@ -48,7 +48,8 @@ absl::StatusOr<std::vector<std::string>> ReadTokens(const Path& file) {
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
     const std::string_view token = absl::StripAsciiWhitespace(line);
-    if (token.starts_with('#')) continue;
+    // A random token may start with the same sign, but has no spaces and is longer than a name.
+    if (token.starts_with('#') && (token.size() < 16 || token.find_first_of(" \t") != std::string_view::npos)) continue;
     if (token.size() > kLongestToken || !std::ranges::all_of(token, absl::ascii_isgraph)) {
       return BadInput(file.native(), ":", number, ": a line holds one token of at most ", kLongestToken,
                       " ASCII characters, without spaces");

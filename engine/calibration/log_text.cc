@@ -47,12 +47,11 @@ class TextReader {
  public:
   TextReader(std::string_view file, Warnings& warnings) : file_(file), warnings_(warnings) {}
 
-  std::vector<LogTable> Read(std::string_view text) && {
+  std::vector<LogTable> Read(std::string_view text, std::string_view gaps) && {
     for (std::string_view line : absl::StrSplit(text, '\n')) {
       ++line_;
       if (const size_t tag = line.find("<stdout>:"); tag != std::string_view::npos) line.remove_prefix(tag + 9);
-      // A spreadsheet puts one of the others between the columns.
-      const std::vector<std::string_view> words = absl::StrSplit(line, absl::ByAnyChar(" \t,;|"), absl::SkipEmpty());
+      const std::vector<std::string_view> words = absl::StrSplit(line, absl::ByAnyChar(gaps), absl::SkipEmpty());
       if (const Words row = FromSize(words); !row.empty()) {
         StartRow(row);
       } else if (!open_ || words.empty() || !(FinishRow(words) || FinishRow(Words(words).subspan(1)))) {
@@ -159,7 +158,10 @@ class TextReader {
 }  // namespace
 
 std::vector<LogTable> ReadLogText(std::string_view file, std::string_view text, Warnings& warnings) {
-  return TextReader(file, warnings).Read(absl::AsciiStrToLower(text));
+  const std::string lower = absl::AsciiStrToLower(text);
+  std::vector<LogTable> tables = TextReader(file, warnings).Read(lower, " \t");
+  // A spreadsheet puts these between the columns, but a launcher's prefix may hold them too.
+  return tables.empty() ? TextReader(file, warnings).Read(lower, " \t,;|") : tables;
 }
 
 }  // namespace orrery::calibration

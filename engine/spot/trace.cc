@@ -216,7 +216,8 @@ absl::StatusOr<Trace> ReadTrace(std::string_view name, std::string_view text, Wa
   const auto is_title = [&](const TableRow& row) {
     if (KindOf(row)) return false;
     if (row.cells.size() < 2 || row.cells[0].empty() || !absl::ascii_isdigit(row.cells[0][0])) return true;
-    return IsNumberedTitle(absl::StrJoin(row.cells, ","));
+    const bool ends_in_count = !row.cells.back().empty() && absl::ascii_isdigit(row.cells.back()[0]);
+    return !ends_in_count && IsNumberedTitle(absl::StrJoin(row.cells, ","));
   };
   const std::span<const TableRow> rows(std::ranges::find_if_not(table.rows(), is_title), table.rows().end());
   if (rows.empty()) {

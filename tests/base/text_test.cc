@@ -22,7 +22,8 @@ TEST(Text, TellsANumberedTitleFromAMistypedRow) {
        {"2024 measurements", "8 GPU runs;;", "2024-05-01", "\"2024/05/01\",,", "128-node ring, B"}) {
     EXPECT_TRUE(IsNumberedTitle(title)) << title;
   }
-  for (const char* row : {"2024 7", "1 abc", "2024,cat", "3 NaN null", "2024-05-01,7", "0 1 65Gbps 1us 0", "Title"}) {
+  for (const char* row : {"2024 7", "1 abc", "2024,cat", "3 NaN null", "2024-05-01,7", "0 1 65Gbps 1us 0", "Title",
+                          "0 1 is_cited_from", "2001  2002 cites", "3 1 2 # nodes switches links"}) {
     EXPECT_FALSE(IsNumberedTitle(row)) << row;
   }
 }

@@ -34,10 +34,7 @@ def test_a_path_tells_nothing_of_folders_outside_the_roots(start_server):
     def hosts(detour):
         return client.topology(fabric={"file": {"server_path": f"{Path.cwd()}/{detour}/../root/fabric"}}).hosts
 
-    assert hosts("root/inner/..") == 2
-    for detour in ("outside", "absent"):
-        with pytest.raises(orrery.AccessDenied):
-            hosts(detour)
+    assert [hosts(detour) for detour in ("root/inner/..", "outside", "absent")] == [2, 2, 2]
 
 
 def test_a_file_inside_a_request_counts_as_an_upload(start_server):
@@ -45,6 +42,15 @@ def test_a_file_inside_a_request_counts_as_an_upload(start_server):
         call = v1.SubmitJobRequest(request={"topology": {"fabric": {"file": {"name": "f", "content": b"x" * 2**21}}}})
         with pytest.raises(grpc.RpcError, match="f: this server takes files of at most 1 MiB"):
             channel.unary_unary("/orrery.v1.JobService/SubmitJob")(call.SerializeToString())
+
+
+def test_a_request_past_the_limit_is_refused(start_server):
+    client = orrery.Client(start_server("--max-request", "1MiB").address)
+    with pytest.raises(orrery.LimitExceeded):
+        client.topology(fabric={"spec": "x" * 2**21})
+    client.import_calibrations([v1.Calibration(name="c", table={"original": b"x" * 600_000})])
+    with pytest.raises(orrery.LimitExceeded, match="--max-request"):
+        client.simulate(calibrations=[{"name": "c"}] * 2)
 
 
 def test_the_points_of_a_sweep_share_one_copy_of_a_calibration(client):

@@ -24,7 +24,7 @@ def saved(text, separator):
 
 
 def test_a_topology(client):
-    for text in saved("3 1 2\n2\n0 2 65Gbps 14us 0\n1 2 65Gbps 14us 0\n", " "):
+    for text in saved("3 1 2 # nodes switches links\n2\n0 2 65Gbps 14us 0\n1 2 65Gbps 14us 0\n", " "):
         (links,) = client.topology(fabric={"file": file(text)}).link_classes
         assert (links.count, links.bits_per_second, links.delay_ns) == (2, 65e9, 14e3), text
 
@@ -40,6 +40,8 @@ def test_a_spot_trace(client):
     ]:
         for text in saved(clean, ","):
             assert mean_instances(text) == pytest.approx(1.5), text
+    with pytest.raises(orrery.InvalidInput, match="saved:1"):
+        mean_instances("2024-04-30 23:00:00 UTC,8\n" + clean)
 
 
 def test_the_edges_of_a_graph(client):
@@ -47,13 +49,20 @@ def test_the_edges_of_a_graph(client):
     for title in TITLES[1:4]:
         graph = client.gnn_import(name="g", edges=file(f"{title}\n0 1\n1 2\n2 0\n"), features=features).graph
         assert graph.edges == 3, title
+    assert (
+        client.gnn_import(name="g", edges=file("0 1 is_cited_by\n1 2 is_cited_by\n"), features=features).graph.edges
+        == 2
+    )
+    with pytest.raises(orrery.InvalidInput, match="saved:1: this line could be a title or a row"):
+        client.gnn_import(name="g", edges=file("0 1\n"), features=features, labels=file("2001 cat\n5 dog\n"))
 
 
 def test_a_benchmark_log(client):
     rows = "".join(
         f"{size} {size // 4} float sum -1 {10 + size / 1e4:.1f} 10.00 15.00 0\n" for size in (10**6, 10**7, 10**8)
     )
-    for text in saved(rows, " "):
+    prefixed = "".join(f"2024-05-01 12:00:00,123 INFO nccl: {row}\n" for row in rows.splitlines())
+    for text in [*saved(rows, " "), prefixed]:
         log = file("#  size  count  type  redop  root  time  algbw  busbw  #wrong\n" + text)
         (table,) = client.calibrate_network(logs=[log], collective="all_reduce", worlds=[4]).tables
         assert (table.rows, table.bus_gb_per_s) == (3, pytest.approx(15)), text

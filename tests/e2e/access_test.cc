@@ -21,12 +21,16 @@ void MakeCertificate(Sandbox& box, const std::string& name, const std::string& a
 
 TEST(Access, OnlyAListedTokenIsAdmittedAndNoneIsLogged) {
   Sandbox box;
-  box.Write("tokens", "\xEF\xBB\xBF# Alice and Bob\r\nsesame-1\r\n\r\n  sesame-2 \r\n#sesame-3\r\n");
+  box.Write("tokens",
+            "\xEF\xBB\xBF# Alice and Bob\r\nsesame-1\r\n\r\n  sesame-2 \r\n#sesame-3\r\n#sesame-of-many-letters");
   box.Write("second", "sesame-2");
+  box.Write("third", "#sesame-of-many-letters");
   box.Write("wrong", "sesame-3\n");
   const auto server = StartSharedServer(box, "orreryd --token-file tokens");
   EXPECT_THAT(box.Orrery("--token-file tokens topology switch:2"), Succeeds());
   EXPECT_THAT(box.Orrery("--token-file second jobs result 1").out, HasSubstr("2 hosts"));
+  EXPECT_THAT(server->AwaitLine("warning: "), HasSubstr("starts with '#' is a token"));
+  EXPECT_THAT(box.Orrery("--token-file third jobs list"), Succeeds());
   EXPECT_THAT(box.Orrery("--token-file wrong jobs list"), Exits(1, "the token is not one of this server's"));
   EXPECT_THAT(box.Orrery("--token-file tokens --tls-ca '' jobs list"), Exits(0, "--tls-ca has no effect"));
   box.Write("large.txt", std::string(100'000, '\n'));
@@ -89,12 +93,14 @@ TEST(Access, AServerRefusesToStartWithProtectionThatWouldNotWork) {
   Sandbox box;
   MakeCertificate(box, "a");
   MakeCertificate(box, "b");
+  box.Write("labels", "#alice\n# sesame-of-many-letters\n");
   box.Write("blank", "\n\n");
   box.Write("spaced", "sesame-1\nbob sesame-2\n");
   box.Write("team/tokens", "sesame-1\n");
   for (const auto& [flags, complaint] : std::map<std::string, std::string>{
 
            {"--allow-root absent", "absent is not a folder"},
+           {"--token-file labels", "labels holds no token"},
            {"--token-file blank", "blank holds no token"},
            {"--token-file ''", "--token-file"},
            {"--token-file spaced", "spaced:2: a line holds one token"},

@@ -53,6 +53,24 @@ TEST(Schedule, SweepsGiveUpTheirMemoryFirst) {
   EXPECT_THAT(schedule.Charge("S", kGiB + 1), testing::ElementsAre("S"));
 }
 
+TEST(Schedule, ASweepThatGetsNowhereKeepsItsPlaceUntilItHasARow) {
+  Schedule schedule({.memory = 200 * kMiB});
+  schedule.Add({.id = "S", .is_sweep = true});
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    EXPECT_EQ(StartAll(schedule), "S");
+    schedule.Add({.id = "a"});
+    ASSERT_THAT(schedule.MakeRoom(), testing::ElementsAre("S"));
+    schedule.PutBack("S");
+    ASSERT_EQ(StartAll(schedule), "a");
+    schedule.Finish("a");
+  }
+  ASSERT_EQ(StartAll(schedule), "S");
+  schedule.Add({.id = "a"});
+  EXPECT_THAT(schedule.MakeRoom(), testing::IsEmpty());
+  schedule.Progressed("S");
+  EXPECT_THAT(schedule.MakeRoom(), testing::ElementsAre("S"));
+}
+
 TEST(Schedule, AJobThatWasSentBackWaitsForTwiceWhatItUsed) {
   Schedule schedule({.workers = 2, .memory = 3 * kGiB});
   for (const char* id : {"a", "b"}) schedule.Add({.id = id});

@@ -182,15 +182,25 @@ class TextTable final : public Table {
   // Stops on the first line that starts with a number, or that ends with one below a header of its own width.
   absl::Status ReadHeader() {
     int titles = 0;
+    std::string numbered_title;  // Its place.
     for (std::string_view line; lines_.Next(line);) {
       if (absl::StartsWithIgnoreCase(line, "%%MatrixMarket")) {
         return BadInput(name_, " is a Matrix Market file, which is not supported; list one edge a line");
       }
-      if (IsComment(line) || (header_.empty() && IsNumberedTitle(line) && ++titles <= kMostTitleLines)) continue;
+      if (IsComment(line)) continue;
+      if (header_.empty() && numbered_title.empty() && IsNumberedTitle(line)) {
+        numbered_title = Here();
+        continue;
+      }
       separator_ = SeparatorOf(line);
       Split(line, separator_, cells_);
       if (cells_.empty()) continue;
       if (separator_ == '\t' && line.starts_with('\t') && !header_.empty()) Split(line, ' ', cells_);
+      if (!numbered_title.empty() && header_.empty() && ParseValue(cells_[0]) && cells_.size() > 1 &&
+          !ParseValue(cells_[1])) {
+        return BadInput(numbered_title,
+                        ": this line could be a title or a row; start a title with '#', or add a header");
+      }
       if (ParseValue(cells_[0]) && !(header_.empty() && IsColumnNumbers())) return StartData(line);
       if (header_.size() == cells_.size() && cells_.size() > 1 && ParseValue(cells_.back())) return StartData(line);
       if (++titles > kMostTitleLines) break;

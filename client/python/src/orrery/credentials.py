@@ -14,13 +14,18 @@ def _read(path: StrPath) -> bytes:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
 
 
+def _is_comment(line: str) -> bool:
+    """A random token may start with the same sign, but has no spaces and is longer than a name."""
+    return line.startswith("#") and (len(line) < 16 or len(line.split()) > 1)
+
+
 def authorization(token: str | None, token_file: StrPath | None) -> tuple[tuple[str, str], ...]:
     """The metadata of every call. No error quotes the token."""
     if token is not None and token_file is not None:
         raise InvalidInput("give token or token_file, not both")
     if token_file is not None:
         lines = (line.strip() for line in decode(_read(token_file)).splitlines())
-        token = next((line for line in lines if line and not line.startswith("#")), "")
+        token = next((line for line in lines if line and not _is_comment(line)), "")
     if token is None:
         return ()
     token = token.strip()
