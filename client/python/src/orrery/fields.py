@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from orrery.errors import InvalidInput
@@ -21,14 +21,15 @@ _WHOLE = (
 )
 
 
+# Descriptors are Any, since their classes differ between the builds of protobuf.
 def names_of(message: Any) -> str:
     return ", ".join(field.name for field in message.fields)
 
 
-def check(message: Descriptor, values: Mapping[str, object], prefix: str = "") -> None:
+def check(message: Any, values: Mapping[str, object], prefix: str = "") -> None:
     chosen: dict[str, str] = {}
     for name, value in values.items():
-        field: Any = message.fields_by_name.get(name)
+        field = message.fields_by_name.get(name)
         if field is None:
             raise InvalidInput(f"there is no field {prefix}{name}; a {message.name} has {names_of(message)}")
         if value is None:
@@ -49,7 +50,9 @@ def _check_value(field: Any, value: object, place: str) -> None:
         return
     if isinstance(value, dict):
         check(wanted, value, f"{place}.")
-    elif value.DESCRIPTOR != wanted if isinstance(value, Message) else not _holds_messages(value):
+        return
+    fits = value.DESCRIPTOR.full_name == wanted.full_name if isinstance(value, Message) else _holds_messages(value)
+    if not fits:
         how = _HELPERS.get(wanted.name, f"a dict with some of: {names_of(wanted)}")
         raise TypeError(f"{place} takes a {wanted.name}, not a {type(value).__name__}; use {how}")
 
