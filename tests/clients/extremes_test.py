@@ -143,7 +143,8 @@ REQUESTS = {
 
 @pytest.mark.parametrize("kind", REQUESTS)
 def test_an_extreme_number_is_refused_or_gives_a_sane_result(start_server, kind):
-    client = orrery.Client(start_server("--max-job-time", "10s", "--max-job-memory", "2GiB").address)
+    # The limits only turn a hang or a flood into a message.
+    client = orrery.Client(start_server("--max-job-time", "3min", "--max-job-memory", "2GiB").address)
     request = REQUESTS[kind](client)
     assert nonsense(client.submit(request).result()) is None
     faults = []

@@ -23,7 +23,8 @@ inline float Leaky(float score, float slope) { return score > 0 ? score : score 
 // exp(x) for x <= 0, to a float's precision, in a form that vectorises: 2^n * exp(r), with |r| <= ln(2) / 2.
 inline float ExpOfNegative(float x) {
   x = x < -87.0F ? -87.0F : x;
-  const int n = static_cast<int>(x * 1.44269504F - 0.5F);
+  // A NaN must not be made an int, and comes out through `r`.
+  const int n = static_cast<int>((x <= 0 ? x : 0) * 1.44269504F - 0.5F);
   const float r = x - static_cast<float>(n) * 0.693359375F + static_cast<float>(n) * 2.12194440e-4F;
   float series = 1.0F / 5040;
   for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) series = series * r + term;
