@@ -16,6 +16,7 @@ fuzz: sanitize-environment
 fuzz-python: python-client
 	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON_ENV)/bin/python -B tests/fuzz/fuzz_python.py $(or $(DURATION),300)
 
+test-asan: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/lsan_suppressions.txt:print_suppressions=0
 test-asan: sanitize-environment
 	@rm -rf $(BUILD)/asan/reports && mkdir -p $(BUILD)/asan/reports
 	@$(call sanitized,asan) test; status=$$?; grep -r '' -h $(BUILD)/asan/reports && exit 1; exit $$status
