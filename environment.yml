@@ -20,6 +20,8 @@ dependencies:
   - onednn=3.13
   - metis=5.2
   - zlib=1.3
+  - simdutf=8.2
+  - libmicrohttpd=1.0
   - openssl=3
   - gtest=1.17
   - gmock=1.17

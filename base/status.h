@@ -38,9 +38,28 @@ absl::Status OverLimit(const Pieces&... pieces) {
   return absl::ResourceExhaustedError(absl::StrCat(pieces...));
 }
 
+inline constexpr std::string_view kShortageMark = "orrery/shortage";
+
+// The machine lacks descriptors, threads, memory or disk for now. That is not the input's fault, so a job waits.
+template <typename... Pieces>
+absl::Status Shortage(const Pieces&... pieces) {
+  absl::Status status = absl::FailedPreconditionError(absl::StrCat(pieces...));
+  status.SetPayload(kShortageMark, {});
+  return status;
+}
+
+inline bool IsShortage(const absl::Status& status) { return status.GetPayload(kShortageMark).has_value(); }
+
+// Blames an error on the user's input, unless it is a shortage; leaves success alone.
+inline absl::Status AsBadInput(const absl::Status& status) {
+  return status.ok() || IsShortage(status) ? status : BadInput(status.message());
+}
+
 // Puts "`place`: " before the message of an error; leaves success alone.
 inline absl::Status At(std::string_view place, const absl::Status& status) {
-  return status.ok() ? status : absl::Status(status.code(), absl::StrCat(place, ": ", status.message()));
+  if (status.ok()) return status;
+  const std::string message = absl::StrCat(place, ": ", status.message());
+  return IsShortage(status) ? Shortage(message) : absl::Status(status.code(), message);
 }
 
 template <typename T>

@@ -1,7 +1,5 @@
 #include "client/backup.h"
 
-#include <sys/stat.h>
-
 #include "base/os/data_dir.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -12,33 +10,18 @@ namespace {
 
 constexpr const char* kBackupDraft = "incoming.part";
 
-void AddUp(const Path& path, v1::BackupSummary& summary) {
-  for (const std::string& name : ListFolder(path)) {
-    if (name != kBackupChecksums) AddUp(path / name, summary);
-  }
-  std::error_code no_file;
-  if (const uintmax_t size = std::filesystem::file_size(path, no_file); !no_file) {
-    summary.set_files(summary.files() + 1);
-    summary.set_size_bytes(summary.size_bytes() + size);
-  }
-}
-
 }  // namespace
 
 absl::Status BackupWriter::Prepare(const Path& folder) {
-  if (IsFolder(folder)) {
-    std::error_code unreadable;
-    if (std::filesystem::is_empty(folder, unreadable)) return absl::OkStatus();
-    return BadInput(folder.native(), " is not empty; a backup needs a folder of its own");
-  }
-  RETURN_IF_ERROR(MakeFolders(folder));
-  chmod(folder.c_str(), S_IRWXU);
-  return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
+  if (!names.empty()) return BadInput(folder.native(), " is not empty; a backup needs a folder of its own");
+  return MakePrivateFolder(folder);
 }
 
 BackupWriter::~BackupWriter() {
   if (finished_) return;
-  for (const std::string& name : ListFolder(folder_)) RemoveTree(folder_ / name);
+  // What cannot be removed has no list of checksums, so it is never taken for a backup.
+  for (const std::string& name : ListFolder(folder_).value_or(std::vector<std::string>())) RemoveTree(folder_ / name);
 }
 
 absl::Status BackupWriter::Add(const v1::BackUpStoreResponse& piece) {
@@ -65,10 +48,16 @@ absl::Status BackupWriter::Finish() {
   return absl::OkStatus();
 }
 
-v1::BackupSummary DescribeBackup(const Path& folder) {
+absl::StatusOr<v1::BackupSummary> DescribeBackup(const Path& folder) {
   v1::BackupSummary summary;
   summary.set_folder(ToValidUtf8(folder.native()));
-  AddUp(folder, summary);
+  ASSIGN_OR_RETURN(const std::vector<Path> files, ListTree(folder));
+  for (const Path& file : files) {
+    if (file == kBackupChecksums) continue;
+    ASSIGN_OR_RETURN(const uint64_t size, SizeOfFile(folder / file));
+    summary.set_files(summary.files() + 1);
+    summary.set_size_bytes(summary.size_bytes() + size);
+  }
   return summary;
 }
 

@@ -35,6 +35,6 @@ class BackupWriter {
   bool finished_ = false;
 };
 
-v1::BackupSummary DescribeBackup(const Path& folder);
+absl::StatusOr<v1::BackupSummary> DescribeBackup(const Path& folder);
 
 }  // namespace orrery::client

@@ -15,7 +15,8 @@ namespace {
 
 absl::Status RestoreStore(const Flags& flags) {
   ASSIGN_OR_RETURN(const DataDir dir, DataDir::Find(flags.data_dir));
-  if (!ListFolder(dir.store()).empty()) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> stored, ListFolder(dir.store()));
+  if (!stored.empty()) {
     return BadInput(dir.root().native(), " has a store already. Choose another --data-dir, or stop its server and ",
                     "move ", dir.store().native(), " away");
   }

@@ -27,18 +27,23 @@ constexpr auto kTimeToAnswer = std::chrono::seconds(3);
 constexpr auto kTimeToExit = std::chrono::seconds(12);
 
 // Reading the folder makes an NFS client look afresh, where stat(2) may answer from its cache.
-bool IsListed(const Path& folder, const char* name) { return std::ranges::count(ListFolder(folder), name) > 0; }
+absl::StatusOr<bool> IsListed(const Path& folder, const char* name) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
+  return std::ranges::count(names, name) > 0;
+}
 
 struct Owner {
   std::string host;  // Empty if there is none.
   std::string description;
 };
 
-Owner ReadOwner(const Path& run) {
-  const SharedBytes text =
-      IsListed(run, kOwner) ? SharedBytes::Read(run / kOwner).value_or(SharedBytes()) : SharedBytes();
+absl::StatusOr<Owner> ReadOwner(const Path& run) {
+  const absl::StatusOr<SharedBytes> bytes = SharedBytes::Read(run / kOwner);
+  ASSIGN_OR_RETURN(const bool listed, IsListed(run, kOwner));
+  if (listed) RETURN_IF_ERROR(bytes.status());
+  const SharedBytes text = listed ? *bytes : SharedBytes();
   const std::pair<std::string, std::string> lines = absl::StrSplit(text.view(), '\n');
-  return {lines.first, lines.second.empty() ? "another orreryd" : lines.second};
+  return Owner{lines.first, lines.second.empty() ? "another orreryd" : lines.second};
 }
 
 absl::Status WaitForTurn(const DataDir& dir, int lock) {
@@ -46,8 +51,9 @@ absl::Status WaitForTurn(const DataDir& dir, int lock) {
   for (bool asked = false;; asked = true) {
     const bool locked = flock(lock, LOCK_EX | LOCK_NB) == 0;
     if (!locked && errno != EWOULDBLOCK) return SystemError("lock", (dir.run() / kLock).native());
-    const bool refused = asked && !IsListed(dir.run(), kStepAside);
-    const Owner owner = ReadOwner(dir.run());
+    ASSIGN_OR_RETURN(const bool unanswered, IsListed(dir.run(), kStepAside));
+    const bool refused = asked && !unanswered;
+    ASSIGN_OR_RETURN(const Owner owner, ReadOwner(dir.run()));
     const auto waited = steady_clock::now() - start;
     if (locked && (owner.host.empty() || owner.host == HostName() || (!refused && waited > kTimeToAnswer))) {
       return absl::OkStatus();
@@ -78,7 +84,7 @@ DataDirLock::~DataDirLock() {
   if (!Lost()) RemoveTree(run_ / kOwner);
 }
 
-bool DataDirLock::AskedToStepAside() const { return IsListed(run_, kStepAside); }
+bool DataDirLock::AskedToStepAside() const { return IsListed(run_, kStepAside).value_or(false); }
 
 void DataDirLock::RefuseToStepAside() const { RemoveTree(run_ / kStepAside); }
 

@@ -93,7 +93,8 @@ class GnnJob {
   }
 
   absl::Status Prepare() {
-    for (const std::string& name : ListFolder(folder_)) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> left_over, ListFolder(folder_));
+    for (const std::string& name : left_over) {
       if (name != kLockFile) RemoveTree(folder_ / name);
     }
     Task task;
@@ -140,9 +141,10 @@ class GnnJob {
   absl::StatusOr<uint32_t> LinkGraph(const std::string& name) const {
     uint32_t version = 0;
     const Path draft = folder_ / "graph.part";
-    const auto link_files = [&](const Record& record, const Path& graph) {
+    const auto link_files = [&](const Record& record, const Path& graph) -> absl::Status {
       version = record.version();
-      for (const std::string& file : ListFolder(graph)) RETURN_IF_ERROR(LinkFile(graph / file, draft / file));
+      ASSIGN_OR_RETURN(const std::vector<std::string> files, ListFolder(graph));
+      for (const std::string& file : files) RETURN_IF_ERROR(LinkFile(graph / file, draft / file));
       return MakeFolders(draft);
     };
     RETURN_IF_ERROR(store_.gnn().Use(Kind::kGraph, name, link_files));

@@ -34,7 +34,9 @@ using gnn::v1::Task;
   outcome.set_error_code(result.status().raw_code());
   outcome.set_error_message(result.status().message());
   // A disk that is full must still take the message.
-  for (const std::string& name : result.ok() ? std::vector<std::string>() : ListFolder(".")) RemoveTree(name);
+  if (const absl::StatusOr<std::vector<std::string>> names = ListFolder("."); !result.ok() && names.ok()) {
+    for (const std::string& name : *names) RemoveTree(name);
+  }
   _exit(WriteFile(kOutcomeFile, outcome.SerializeAsString()).ok() ? 0 : 1);
 }
 

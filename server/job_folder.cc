@@ -46,15 +46,11 @@ class FolderArtifacts final : public ArtifactSink {
   const Path job_folder_;
 };
 
-absl::Status CopyArtifacts(const Path& folder, const Path& below, ArtifactSink& sink) {
-  for (const std::string& entry : ListFolder(folder / below)) {
-    const Path name = below / entry;
-    if (IsFolder(folder / name)) {
-      RETURN_IF_ERROR(CopyArtifacts(folder, name, sink));
-    } else {
-      ASSIGN_OR_RETURN(const SharedBytes bytes, SharedBytes::Read(folder / name));
-      RETURN_IF_ERROR(sink.Write(name.native(), bytes.view()));
-    }
+absl::Status CopyArtifacts(const Path& folder, ArtifactSink& sink) {
+  ASSIGN_OR_RETURN(const std::vector<Path> names, ListTree(folder));
+  for (const Path& name : names) {
+    ASSIGN_OR_RETURN(const SharedBytes bytes, SharedBytes::Read(folder / name));
+    RETURN_IF_ERROR(sink.Write(name.native(), bytes.view()));
   }
   return absl::OkStatus();
 }
@@ -67,7 +63,7 @@ absl::StatusOr<std::string> ReadOutcome(const Path& folder, ArtifactSink& sink) 
   }
   const absl::StatusOr<SharedBytes> result = SharedBytes::Read(folder / "result");
   if (!result.ok()) return absl::InternalError("the job's process ended without a result");
-  RETURN_IF_ERROR(CopyArtifacts(folder / "artifacts", "", sink));
+  RETURN_IF_ERROR(CopyArtifacts(folder / "artifacts", sink));
   return std::string(result->view());
 }
 

@@ -64,7 +64,8 @@ absl::StatusOr<std::set<std::string>> BlobStore::UnclaimedSince(int64_t time_s) 
     return true;
   }));
   // A crash can leave a file without its record.
-  for (const std::string& sha256 : ListFolder(content_.root() / BlobFile(""))) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> files, ListFolder(content_.root() / BlobFile("")));
+  for (const std::string& sha256 : files) {
     if (!IsClaimedSince(sha256, time_s).value_or(true)) unclaimed.insert(sha256);
   }
   return unclaimed;

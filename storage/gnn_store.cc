@@ -24,17 +24,20 @@ std::string Key(Kind kind, std::string_view name) {
   return absl::StrCat(kind == Kind::kGraph ? "graph/" : "embeddings/", name);
 }
 
-uint64_t SizeOfTree(const Path& path) {
-  std::error_code error;
-  uint64_t size = IsFile(path) ? std::filesystem::file_size(path, error) : 0;
-  for (const std::string& name : ListFolder(path)) size += SizeOfTree(path / name);
-  return error ? 0 : size;
+absl::StatusOr<uint64_t> SizeOfTree(const Path& folder) {
+  ASSIGN_OR_RETURN(const std::vector<Path> files, ListTree(folder));
+  uint64_t total = 0;
+  for (const Path& file : files) {
+    ASSIGN_OR_RETURN(const uint64_t size, SizeOfFile(folder / file));
+    total += size;
+  }
+  return total;
 }
 
 template <typename Description>
-void Stamp(Description& description, uint32_t version, const Path& folder) {
+void Stamp(Description& description, uint32_t version, uint64_t size) {
   description.set_version(version);
-  description.set_size_bytes(SizeOfTree(folder));
+  description.set_size_bytes(size);
   description.mutable_create_time()->set_seconds(std::time(nullptr));
 }
 
@@ -70,6 +73,7 @@ absl::StatusOr<std::vector<Record>> GnnStore::List(Kind kind) const {
 
 absl::Status GnnStore::Publish(Kind kind, std::string_view name, const Path& folder, Record& record) {
   const Path target = FolderOf(kind) / record.job_id();
+  ASSIGN_OR_RETURN(const uint64_t size, SizeOfTree(folder));
   ASSIGN_OR_RETURN(const UniqueFd opened, OpenFile(folder, O_RDONLY | O_DIRECTORY));
   RETURN_IF_ERROR(CommitFile(opened.get(), folder, target));
 
@@ -77,9 +81,9 @@ absl::Status GnnStore::Publish(Kind kind, std::string_view name, const Path& fol
   ASSIGN_OR_RETURN(const Record old, Read(kind, name));
   record.set_version(old.version() + 1);
   if (kind == Kind::kGraph) {
-    Stamp(*record.mutable_outcome()->mutable_import_graph()->mutable_graph(), record.version(), target);
+    Stamp(*record.mutable_outcome()->mutable_import_graph()->mutable_graph(), record.version(), size);
   } else {
-    Stamp(*record.mutable_outcome()->mutable_infer()->mutable_set(), record.version(), target);
+    Stamp(*record.mutable_outcome()->mutable_infer()->mutable_set(), record.version(), size);
   }
   return Replace(std::move(lock), kind, name, old, record);
 }
@@ -95,7 +99,8 @@ absl::Status GnnStore::Delete(Kind kind, std::string_view name) {
 absl::Status GnnStore::RemoveOrphanedFiles() {
   for (const Kind kind : {Kind::kGraph, Kind::kSet}) {
     ASSIGN_OR_RETURN(const std::vector<Record> records, List(kind));
-    for (const std::string& id : ListFolder(FolderOf(kind))) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> ids, ListFolder(FolderOf(kind)));
+    for (const std::string& id : ids) {
       if (std::ranges::count(records, id, &Record::job_id) == 0) RemoveTree(FolderOf(kind) / id);
     }
   }

@@ -166,15 +166,18 @@ absl::Status JobStore::DropOutputsAnd(std::string_view id, std::vector<Database:
   return absl::OkStatus();
 }
 
-void JobStore::RemoveOrphanedFiles() {
+absl::Status JobStore::RemoveOrphanedFiles() {
   const Path folder = content_.root() / kOutputsFolder;
-  for (const std::string& id : ListFolder(folder)) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> with_outputs, ListFolder(folder));
+  for (const std::string& id : with_outputs) {
     if (absl::IsNotFound(Get(id).status())) RemoveTree(folder / id);
   }
-  for (const std::string& id : ListFolder(content_.root() / kWorkFolder)) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> with_work, ListFolder(content_.root() / kWorkFolder));
+  for (const std::string& id : with_work) {
     const absl::StatusOr<JobRecord> record = Get(id);
     if (record.ok() ? HasEnded(record->job()) : absl::IsNotFound(record.status())) RemoveTree(WorkFolder(id));
   }
+  return absl::OkStatus();
 }
 
 }  // namespace orrery::storage

@@ -55,7 +55,7 @@ class JobStore {
   Path WorkFolder(std::string_view id) const;
 
   // Removes the files that a crash in the middle of Update() or Delete() left.
-  void RemoveOrphanedFiles();
+  absl::Status RemoveOrphanedFiles();
 
  private:
   absl::Status DropOutputsAnd(std::string_view id, std::vector<Database::Change> changes);

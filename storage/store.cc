@@ -15,7 +15,8 @@ constexpr std::string_view kFormatLabel = "orrery store ";
 absl::Status WriteFormat(const Path& folder) {
   const Path draft = folder / "FORMAT.new";
   RemoveTree(draft);
-  if (!ListFolder(folder).empty()) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
+  if (!names.empty()) {
     return absl::FailedPreconditionError(
         absl::StrCat(folder.native(), " holds files but no FORMAT, so it is not a store; it was left as it is"));
   }
@@ -24,10 +25,11 @@ absl::Status WriteFormat(const Path& folder) {
   return CommitFile(file.get(), draft, folder / kFormatFile);
 }
 
-// Adds the paths of the files at or below `root`/`name`, starting from `root`.
-void ListFiles(const Path& root, const Path& name, std::vector<Path>& files) {
-  if (IsFile(root / name)) files.push_back(name);
-  for (const std::string& entry : ListFolder(root / name)) ListFiles(root, name / entry, files);
+// Adds the paths of the files below `root`/`part`, starting from `root`.
+absl::Status ListFiles(const Path& root, const Path& part, std::vector<Path>& files) {
+  ASSIGN_OR_RETURN(const std::vector<Path> below, ListTree(root / part));
+  for (const Path& file : below) files.push_back(part / file);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -54,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const Path& folder) {
   ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(folder / "db"));
   std::unique_ptr<Store> store(new Store(std::move(database), folder));
   RemoveTree(store->content_.scratch_folder());
-  store->jobs_.RemoveOrphanedFiles();
+  RETURN_IF_ERROR(store->jobs_.RemoveOrphanedFiles());
   RETURN_IF_ERROR(store->gnn_.RemoveOrphanedFiles());
   return store;
 }
@@ -66,11 +68,13 @@ absl::StatusOr<std::vector<Path>> Store::Snapshot(const Path& folder) {
   const std::unique_lock held = content_.HoldFiles();
   RETURN_IF_ERROR(database_->Checkpoint(folder / "db"));
   std::vector<Path> files;
-  for (const char* part : {"blobs", "outputs", "graphs", "embeddings", kFormatFile})
-    ListFiles(content_.root(), part, files);
+  for (const char* part : {"blobs", "outputs", "graphs", "embeddings"}) {
+    RETURN_IF_ERROR(ListFiles(content_.root(), part, files));
+  }
+  files.emplace_back(kFormatFile);
   for (const Path& file : files) RETURN_IF_ERROR(LinkFile(content_.root() / file, folder / file));
   std::vector<Path> all;
-  ListFiles(folder, "db", all);
+  RETURN_IF_ERROR(ListFiles(folder, "db", all));
   all.insert(all.end(), files.begin(), files.end());
   return all;
 }

@@ -31,8 +31,10 @@ UniqueFd::~UniqueFd() {
 }
 
 absl::Status SystemError(std::string_view action, std::string_view subject) {
-  const std::string cause = std::generic_category().message(errno);
-  return absl::FailedPreconditionError(absl::StrCat("cannot ", action, " ", subject, ": ", cause));
+  constexpr std::array kShortages = {EMFILE, ENFILE, ENOMEM, ENOSPC, EDQUOT, EAGAIN};
+  const int error = errno;
+  const std::string text = absl::StrCat("cannot ", action, " ", subject, ": ", std::generic_category().message(error));
+  return std::ranges::count(kShortages, error) > 0 ? Shortage(text) : absl::FailedPreconditionError(text);
 }
 
 absl::StatusOr<UniqueFd> OpenFile(const Path& path, int flags, mode_t mode) {
@@ -49,7 +51,7 @@ SharedBytes::SharedBytes(std::string bytes) {
 
 absl::StatusOr<SharedBytes> SharedBytes::Read(const Path& path) {
   const absl::StatusOr<UniqueFd> fd = OpenFile(path, O_RDONLY);
-  if (!fd.ok()) return BadInput(fd.status().message());
+  if (!fd.ok()) return AsBadInput(fd.status());
   struct stat info{};
   if (fstat(fd->get(), &info) == 0 && S_ISREG(info.st_mode) && info.st_size >= kSmallestMappedFile) {
     const size_t size = info.st_size;
@@ -62,7 +64,7 @@ absl::StatusOr<SharedBytes> SharedBytes::Read(const Path& path) {
     }
   }
   absl::StatusOr<std::string> bytes = ReadToEnd(fd->get(), path.native());
-  if (!bytes.ok()) return BadInput(bytes.status().message());
+  if (!bytes.ok()) return AsBadInput(bytes.status());
   return SharedBytes(*std::move(bytes));
 }
 
@@ -110,6 +112,15 @@ absl::Status MakeFolders(const Path& path) {
   return error ? SystemError("make the folder", path.native()) : absl::OkStatus();
 }
 
+absl::Status MakePrivateFolder(const Path& path) {
+  RETURN_IF_ERROR(MakeFolders(path));
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) return SystemError("examine", path.native());
+  if (info.st_uid != geteuid()) return absl::FailedPreconditionError(path.native() + " belongs to another user");
+  const bool open_to_others = (info.st_mode & (S_IRWXG | S_IRWXO)) != 0;
+  return open_to_others && chmod(path.c_str(), S_IRWXU) != 0 ? SystemError("protect", path.native()) : absl::OkStatus();
+}
+
 absl::Status CommitFile(int fd, const Path& from, const Path& to) {
   if (fsync(fd) != 0) return SystemError("write", from.native());
   const Path folder = to.parent_path();
@@ -131,14 +142,47 @@ bool IsFolder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-std::vector<std::string> ListFolder(const Path& path) {
+absl::StatusOr<bool> IsPresent(const Path& path) {
+  struct stat info{};
+  if (lstat(path.c_str(), &info) == 0) return true;
+  if (errno == ENOENT || errno == ENOTDIR) return false;
+  return SystemError("examine", path.native());
+}
+
+absl::StatusOr<std::vector<std::string>> ListFolder(const Path& path) {
   std::vector<std::string> names;
+  ASSIGN_OR_RETURN(const bool present, IsPresent(path));
+  if (!present) return names;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
     names.push_back(entry->path().filename());
   }
+  errno = error.value();
+  if (error) return SystemError("list", path.native());
   std::ranges::sort(names);
   return names;
+}
+
+absl::StatusOr<std::vector<Path>> ListTree(const Path& folder) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
+  std::vector<Path> files;
+  for (const Path name : names) {
+    struct stat info{};
+    if (stat((folder / name).c_str(), &info) != 0) return SystemError("examine", (folder / name).native());
+    if (!S_ISDIR(info.st_mode)) {
+      files.push_back(name);
+      continue;
+    }
+    ASSIGN_OR_RETURN(const std::vector<Path> below, ListTree(folder / name));
+    for (const Path& file : below) files.push_back(name / file);
+  }
+  return files;
+}
+
+absl::StatusOr<uint64_t> SizeOfFile(const Path& path) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) return SystemError("examine", path.native());
+  return info.st_size;
 }
 
 void RemoveTree(const Path& path) {

@@ -35,7 +35,7 @@ class UniqueFd {
   int fd_ = -1;
 };
 
-// "cannot `action` `subject`: " and the text of errno.
+// "cannot `action` `subject`: " and the text of errno. A Shortage() if errno tells of one.
 absl::Status SystemError(std::string_view action, std::string_view subject);
 
 // open(2), closed on exec.
@@ -46,7 +46,7 @@ class SharedBytes {
  public:
   explicit SharedBytes(std::string bytes = "");
 
-  // Also reads pipes. A file that cannot be read is kInvalidArgument.
+  // Also reads pipes. A file that cannot be read is kInvalidArgument, or a Shortage().
   static absl::StatusOr<SharedBytes> Read(const Path& path);
 
   std::string_view view() const { return view_; }
@@ -69,15 +69,26 @@ absl::Status WriteFile(const Path& path, std::string_view bytes);
 
 absl::Status MakeFolders(const Path& path);
 
+// Leaves a folder at `path` that no other user can enter, whether or not there was one. Another user's is refused.
+absl::Status MakePrivateFolder(const Path& path);
+
 // Flushes `fd`, which is open on `from`, then renames it to `to` such that a power cut keeps it.
 absl::Status CommitFile(int fd, const Path& from, const Path& to);
 
-// False for what does not exist or cannot be examined.
+// False for what does not exist or cannot be examined. To create, delete or skip anything, ask IsPresent().
 bool IsFile(const Path& path);
 bool IsFolder(const Path& path);
 
-// The names in a folder, sorted; none if it cannot be read.
-std::vector<std::string> ListFolder(const Path& path);
+// False only if it is certain that nothing has this name.
+absl::StatusOr<bool> IsPresent(const Path& path);
+
+// The names in a folder, sorted. A folder that does not exist has none; one that cannot be read is an error.
+absl::StatusOr<std::vector<std::string>> ListFolder(const Path& path);
+
+// All below a folder but folders, as sorted paths that start from it. Errors are ListFolder()'s.
+absl::StatusOr<std::vector<Path>> ListTree(const Path& folder);
+
+absl::StatusOr<uint64_t> SizeOfFile(const Path& path);
 
 // Removes a file or a folder with all in it, as far as it can.
 void RemoveTree(const Path& path);

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "base/os/cgroup.h"
 #include "base/status.h"
@@ -27,16 +28,19 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const std::vec
   const int count = static_cast<int>(fds.size());
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  const absl::Cleanup destroy_actions = [&] { posix_spawn_file_actions_destroy(&actions); };
   std::vector<UniqueFd> copies;  // Above the targets, so that placing one descriptor cannot replace another.
   for (int target = 0; target < count; ++target) {
     if (fds[target] == kDevNull) {
       posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
     } else {
       copies.emplace_back(fcntl(fds[target], F_DUPFD_CLOEXEC, count));
+      if (!copies.back().valid()) return SystemError("run", argv[0]);
       posix_spawn_file_actions_adddup2(&actions, copies.back().get(), target);
     }
   }
-  for (const std::string& name : ListFolder("/proc/self/fd")) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> open_fds, ListFolder("/proc/self/fd"));
+  for (const std::string& name : open_fds) {
     if (int fd = 0; absl::SimpleAtoi(name, &fd) && fd >= count) posix_spawn_file_actions_addclose(&actions, fd);
   }
 
@@ -55,7 +59,6 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const std::vec
   words.push_back(nullptr);
   pid_t child = 0;
   const int error = posix_spawnp(&child, words[0], &actions, &attributes, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   errno = error;
   if (error != 0) return SystemError("run", argv[0]);
@@ -77,8 +80,10 @@ std::string DescribeExit(int wait_status) {
 bool HasExited(pid_t pid) {
   const Path folder = absl::StrCat("/proc/", pid);
   const absl::StatusOr<SharedBytes> stat = SharedBytes::Read(folder / "stat");
+  if (!stat.ok()) return kill(pid, 0) != 0 && errno == ESRCH;
   // The first thread is a zombie as soon as it ends, while the others may still hold files open.
-  return !stat.ok() || (stat->view().find(") Z ") != std::string_view::npos && ListFolder(folder / "task").size() <= 1);
+  const absl::StatusOr<std::vector<std::string>> threads = ListFolder(folder / "task");
+  return stat->view().find(") Z ") != std::string_view::npos && threads.ok() && threads->size() <= 1;
 }
 
 int AvailableCores() {

@@ -25,7 +25,7 @@ absl::Status BackUpStore(Session& session, const Path& folder) {
     ProgressLine progress;
     RETURN_IF_ERROR(client->BackUp(folder, [&](double fraction) { progress.Show("backing up", fraction); }));
   }
-  const v1::BackupSummary backup = client::DescribeBackup(folder);
+  ASSIGN_OR_RETURN(const v1::BackupSummary backup, client::DescribeBackup(folder));
   return session.Show(backup, absl::StrCat("Backed up ", FilesAndSize(backup), " to ", backup.folder(), ".\n"));
 }
 
@@ -36,7 +36,7 @@ absl::Status RestoreStore(Session& session, const Path& folder) {
   }
   ASSIGN_OR_RETURN(const DataDir dir, DataDir::Find(session.data_dir()));
   RETURN_IF_ERROR(client::RestoreBackup(folder, dir, SiblingProgram("orreryd")));
-  const v1::BackupSummary backup = client::DescribeBackup(folder);
+  ASSIGN_OR_RETURN(const v1::BackupSummary backup, client::DescribeBackup(folder));
   return session.Show(backup, absl::StrCat("Restored ", FilesAndSize(backup), " into ", dir.root().native(), ".\n"));
 }
 

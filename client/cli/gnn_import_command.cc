@@ -4,6 +4,7 @@
 #include "base/command_line/values.h"
 #include "base/text.h"
 #include "client/cli/gnn_commands.h"
+#include "client/cli/input_folder.h"
 #include "client/cli/terminal.h"
 #include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
@@ -29,7 +30,7 @@ std::optional<Path> FindTable(const Path& folder, std::string_view stem) {
 }
 
 absl::Status AddOgbSplits(const Path& folder, const std::string& wanted, GnnImportRequest& request) {
-  std::vector<std::string> schemes = ListFolder(folder);
+  ASSIGN_OR_RETURN(std::vector<std::string> schemes, ListInputFolder(folder));
   std::erase_if(schemes, [&](const std::string& name) { return !IsFolder(folder / name); });
   if (wanted.empty() && schemes.empty()) return absl::OkStatus();
   if (wanted.empty() ? schemes.size() > 1 : std::ranges::count(schemes, wanted) == 0) {

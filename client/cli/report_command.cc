@@ -36,7 +36,8 @@ absl::Status AddJob(client::Client& client, const std::string& id, const Path& f
     const absl::Status fetched = client.Download(id, {name}, destination);
     if (!absl::IsNotFound(fetched)) RETURN_IF_ERROR(fetched);
   }
-  for (const std::string& name : ListFolder(folder)) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> downloaded, ListFolder(folder));
+  for (const std::string& name : downloaded) {
     if (!name.ends_with(".svg") && !name.ends_with(".json")) continue;
     ASSIGN_OR_RETURN(const SharedBytes bytes, SharedBytes::Read(folder / name));
     v1::InputFile& file = *reported.add_artifacts();

@@ -320,7 +320,7 @@ absl::Status Simulate(Session& session, SimulateOptions& options) {
   RETURN_IF_ERROR(SetTimeline(options));
   for (const std::string& note : options.notes) Say("note", note);
   ASSIGN_OR_RETURN(std::vector<std::string> defaults, AddInputs(options.inputs, options.request));
-  AddMeasuredTraces(options.trace_dir, options.request, defaults);
+  RETURN_IF_ERROR(AddMeasuredTraces(options.trace_dir, options.request, defaults));
   for (const std::string& note : defaults) Say("note", note);
   const bool names_calib_db = !options.output.calib_db.empty();
   if (!names_calib_db) options.output.calib_db = kDefaultRunTable;

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/cli/input_folder.h"
 #include "client/cli/references.h"
 #include "client/cli/trace_files.h"
 #include "client/cli/workload_files.h"
@@ -52,19 +53,21 @@ absl::StatusOr<ConfigText> LoadConfig(const std::string& path, v1::InputFile& fi
   return ConfigText{path, DecodeText(bytes.view()).value_or("")};
 }
 
-bool IsProfilerTraces(const SimulateInputs& inputs) {
+absl::StatusOr<bool> IsProfilerTraces(const SimulateInputs& inputs) {
   if (inputs.only_profiler_traces) return true;
-  if (!LooksLikeTraces(inputs.workload)) return false;
-  if (!IsFolder(inputs.workload)) return true;
+  ASSIGN_OR_RETURN(const bool has_traces, LooksLikeTraces(inputs.workload));
+  if (!has_traces || !IsFolder(inputs.workload)) return has_traces;
   // In a folder that has both kinds, the Chakra files count.
   const auto is_chakra = [](const std::string& name) { return name.ends_with(".et") || name.ends_with(".et.gz"); };
   if (FindWorkload(inputs.workload, inputs.model_tag).ok()) return false;
-  return HasTracesTagged(inputs.workload, inputs.model_tag) ||
-         std::ranges::none_of(ListFolder(inputs.workload), is_chakra);
+  ASSIGN_OR_RETURN(const bool tagged, HasTracesTagged(inputs.workload, inputs.model_tag));
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListInputFolder(inputs.workload));
+  return tagged || std::ranges::none_of(names, is_chakra);
 }
 
 absl::Status AddWorkload(const SimulateInputs& inputs, v1::SimulateRequest& request, Notes& notes) {
-  if (IsProfilerTraces(inputs)) {
+  ASSIGN_OR_RETURN(const bool is_profiler_traces, IsProfilerTraces(inputs));
+  if (is_profiler_traces) {
     ASSIGN_OR_RETURN(*request.mutable_kineto(), FindTraces({inputs.workload}, inputs.model_tag, notes));
     return absl::OkStatus();
   }
@@ -94,8 +97,8 @@ uint32_t WorldOf(const v1::SimulateRequest& request) {
 }
 
 // run_ns3.py's rule: the file <world>_nodes_*_topology.txt.
-bool AddDefaultTopology(uint32_t world, v1::SimulateRequest& request, Notes& notes) {
-  std::vector<std::string> names = ListFolder(kTopologyFolder);
+absl::StatusOr<bool> AddDefaultTopology(uint32_t world, v1::SimulateRequest& request, Notes& notes) {
+  ASSIGN_OR_RETURN(std::vector<std::string> names, ListInputFolder(kTopologyFolder));
   std::erase_if(names, [&](const std::string& name) {
     return !name.starts_with(absl::StrCat(world, "_nodes_")) || !name.ends_with("_topology.txt");
   });
@@ -130,7 +133,8 @@ absl::Status AddNetwork(const SimulateInputs& inputs, v1::SimulateRequest& reque
   std::error_code absent;
   const bool placeholder = world > 0 && std::filesystem::equivalent(path, kDefaultNetwork, absent);
   if (!placeholder && AddTopologyReference(network, request)) return absl::OkStatus();
-  if (AddDefaultTopology(world, request, notes) || !placeholder) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool found, AddDefaultTopology(world, request, notes));
+  if (found || !placeholder) return absl::OkStatus();
   request.mutable_fabric()->set_spec(absl::StrCat("switch:", world));
   notes.push_back(absl::StrCat("there is no ", kTopologyFolder, "/", world,
                                "_nodes_*_topology.txt, so all ranks share ", "one switch (--phys-topo switch:", world,
@@ -181,17 +185,21 @@ absl::StatusOr<Notes> AddInputs(const SimulateInputs& inputs, v1::SimulateReques
   return notes;
 }
 
-void AddMeasuredTraces(const std::string& folder, v1::SimulateRequest& request, Notes& notes) {
+absl::Status AddMeasuredTraces(const std::string& folder, v1::SimulateRequest& request, Notes& notes) {
   if (request.no_autocalib() || !request.has_traces()) {
     if (!folder.empty()) notes.emplace_back("--trace-dir has no effect: it is for calibrating a Chakra workload");
-    return;
+    return absl::OkStatus();
   }
-  if (folder.empty() && !HasTracesTagged(kDefaultTraceFolder, request.traces().tag())) return;
+  if (folder.empty()) {
+    ASSIGN_OR_RETURN(const bool tagged, HasTracesTagged(kDefaultTraceFolder, request.traces().tag()));
+    if (!tagged) return absl::OkStatus();
+  }
   const std::string path = folder.empty() ? kDefaultTraceFolder : folder;
   absl::StatusOr<v1::KinetoTraces> found = FindTraces({path}, request.traces().tag(), notes);
   notes.push_back(found.ok() ? "comparing with the traces in " + path
                              : absl::StrCat("not calibrated: ", found.status().message()));
   if (found.ok()) *request.mutable_measured() = *std::move(found);
+  return absl::OkStatus();
 }
 
 }  // namespace orrery::cli

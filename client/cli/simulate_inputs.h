@@ -33,7 +33,8 @@ absl::StatusOr<std::vector<std::string>> AddInputs(const SimulateInputs& inputs,
 
 // Adds the profiler traces that a Chakra workload was converted from, if they are in `folder`, or else where
 // run_ns3.py looks for them.
-void AddMeasuredTraces(const std::string& folder, v1::SimulateRequest& request, std::vector<std::string>& notes);
+absl::Status AddMeasuredTraces(const std::string& folder, v1::SimulateRequest& request,
+                               std::vector<std::string>& notes);
 
 // A file, one in configs/astra-sim/topos, or else a generator's spec.
 absl::StatusOr<v1::FabricSource> FindFabric(const std::string& file_or_spec);

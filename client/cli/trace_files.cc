@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/trace_name.h"
+#include "client/cli/input_folder.h"
 #include "client/cli/terminal.h"
 #include "client/local_files.h"
 #include "orrery/v1/trace.pb.h"
@@ -21,9 +22,10 @@ struct Candidate {
   TraceName name;
 };
 
-std::vector<Candidate> InFolder(const Path& folder) {
+absl::StatusOr<std::vector<Candidate>> InFolder(const Path& folder) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListInputFolder(folder));
   std::vector<Candidate> found;
-  for (const std::string& file : ListFolder(folder)) {
+  for (const std::string& file : names) {
     const TraceName name = ParseTraceName(file);
     // A killed job leaves its trace as <name>.tmp, and the reader says what is wrong with it.
     const bool unfinished = file.ends_with(".json.tmp");
@@ -78,7 +80,7 @@ absl::StatusOr<v1::KinetoTraces> FindTraces(const std::vector<std::string>& path
       files.push_back({path, ParseTraceName(path)});
       continue;
     }
-    const std::vector<Candidate> found = InFolder(path);
+    ASSIGN_OR_RETURN(const std::vector<Candidate> found, InFolder(path));
     if (found.empty()) return BadInput(path, " holds no profiler trace, whose name ends in .json or .json.gz");
     files.insert(files.end(), found.begin(), found.end());
   }
@@ -98,13 +100,17 @@ absl::StatusOr<v1::KinetoTraces> FindTraces(const std::vector<std::string>& path
   return traces;
 }
 
-bool HasTracesTagged(const Path& folder, const std::string& tag) {
-  return !tag.empty() &&
-         std::ranges::any_of(InFolder(folder), [&](const Candidate& file) { return file.name.tag == tag; });
+absl::StatusOr<bool> HasTracesTagged(const Path& folder, const std::string& tag) {
+  if (tag.empty()) return false;
+  ASSIGN_OR_RETURN(const std::vector<Candidate> found, InFolder(folder));
+  return std::ranges::any_of(found, [&](const Candidate& file) { return file.name.tag == tag; });
 }
 
-bool LooksLikeTraces(const Path& path) {
-  if (IsFolder(path)) return !InFolder(path).empty();
+absl::StatusOr<bool> LooksLikeTraces(const Path& path) {
+  if (IsFolder(path)) {
+    ASSIGN_OR_RETURN(const std::vector<Candidate> found, InFolder(path));
+    return !found.empty();
+  }
   const std::string name = path.filename();
   if (absl::StrContainsIgnoreCase(name, ".json")) return true;
   if (absl::StrContains(name, ".et") || !IsFile(path)) return false;

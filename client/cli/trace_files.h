@@ -22,9 +22,9 @@ absl::StatusOr<v1::KinetoTraces> FindTraces(const std::vector<std::string>& path
                                             std::vector<std::string>& notes);
 
 // Whether a folder has a file device_<rank>_<tag>.json.
-bool HasTracesTagged(const Path& folder, const std::string& tag);
+absl::StatusOr<bool> HasTracesTagged(const Path& folder, const std::string& tag);
 
 // Whether a file, or some file in a folder, seems to be a profiler trace.
-bool LooksLikeTraces(const Path& path);
+absl::StatusOr<bool> LooksLikeTraces(const Path& path);
 
 }  // namespace orrery::cli

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/cli/commands.h"
+#include "client/cli/input_folder.h"
 #include "client/cli/model_options.h"
 #include "orrery/v1/jobs.pb.h"
 
@@ -17,9 +18,10 @@ void AddWorkloadCommand(Command& program, Session& session) {
   const auto folder = std::make_shared<std::string>("workload");
   command.Option("-o,--output", "DIR", "Where the files go [workload]", *folder);
   DeclareModelAndCluster(command, *request->mutable_generate()->mutable_run());
-  command.Action([&session, request, folder] {
+  command.Action([&session, request, folder]() -> absl::Status {
     // Files of an earlier, larger workload would be read as further ranks.
-    if (!ListFolder(*folder).empty()) return BadInput(*folder, " is not empty; choose another folder with -o");
+    ASSIGN_OR_RETURN(const std::vector<std::string> present, ListInputFolder(*folder));
+    if (!present.empty()) return BadInput(*folder, " is not empty; choose another folder with -o");
     const Delivery deliver = [&](const v1::Job& job, v1::JobResult&) -> absl::StatusOr<std::string> {
       ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
       RETURN_IF_ERROR(client->Download(job.id(), {}, [&](const std::string& name) { return Path(*folder) / name; }));

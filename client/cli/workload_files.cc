@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/cli/input_folder.h"
 
 namespace orrery::cli {
 namespace {
@@ -16,9 +17,10 @@ constexpr std::string_view kTagged = "et.";
 // File names by prefix and rank.
 using Traces = std::map<std::string, std::map<uint32_t, std::string>>;
 
-Traces ListTraces(const Path& folder) {
+absl::StatusOr<Traces> ListTraces(const Path& folder) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListInputFolder(folder));
   Traces traces;
-  for (const std::string& name : ListFolder(folder.empty() ? "." : folder)) {
+  for (const std::string& name : names) {
     std::string_view stem = absl::StripSuffix(name, ".gz");
     // macOS leaves a "._" file beside each file that it copies.
     if (name.starts_with("._") || !absl::ConsumeSuffix(&stem, ".et")) continue;
@@ -47,7 +49,7 @@ absl::StatusOr<std::vector<Path>> InRankOrder(const Path& folder, const Traces::
 std::string TagIn(std::string_view prefix) { return absl::ConsumePrefix(&prefix, kTagged) ? std::string(prefix) : ""; }
 
 absl::StatusOr<WorkloadFiles> FindInFolder(const Path& folder, const std::string& tag) {
-  const Traces traces = ListTraces(folder);
+  ASSIGN_OR_RETURN(const Traces traces, ListTraces(folder));
   if (traces.empty()) return BadInput(folder.native(), " holds no Chakra files named <prefix>.<rank>.et");
   auto chosen = traces.size() == 1 ? traces.begin() : traces.end();
   if (!tag.empty()) chosen = traces.find(absl::StrCat(kTagged, tag));
@@ -66,9 +68,15 @@ absl::StatusOr<WorkloadFiles> FindInFolder(const Path& folder, const std::string
 }  // namespace
 
 absl::StatusOr<std::vector<Path>> FilesWithPrefix(const Path& prefix) {
-  const Traces traces = ListTraces(prefix.parent_path());
-  const auto found = traces.find(prefix.filename());
-  if (found == traces.end()) return std::vector<Path>();
+  const absl::StatusOr<Traces> traces = ListTraces(prefix.parent_path());
+  if (!traces.ok()) {
+    // Only a listing shows the last rank, but without a rank 0 this is no prefix.
+    const auto absent = [&](const char* ending) { return !IsPresent(prefix.native() + ending).value_or(true); };
+    if (absent(".0.et") && absent(".0.et.gz")) return std::vector<Path>();
+    return traces.status();
+  }
+  const auto found = traces->find(prefix.filename());
+  if (found == traces->end()) return std::vector<Path>();
   return InRankOrder(prefix.parent_path(), *found);
 }
 

@@ -27,7 +27,7 @@ class Gnn : public testing::Test {
     return NpyFloats(box.folder() / "out.npy");
   }
 
-  std::vector<std::string> Stored(const std::string& folder) { return ListFolder(box.data_dir() / "store" / folder); }
+  std::vector<std::string> Stored(const std::string& folder) { return NamesIn(box.data_dir() / "store" / folder); }
 
   Sandbox box;
 };
@@ -157,7 +157,7 @@ class GnnInterrupted : public Gnn {
   }
 
   pid_t ChildOfServer() const {
-    for (const std::string& process : ListFolder("/proc")) {
+    for (const std::string& process : NamesIn("/proc")) {
       const absl::StatusOr<SharedBytes> status = SharedBytes::Read(Path("/proc") / process / "status");
       pid_t pid = 0;
       if (status.ok() && status->view().find(absl::StrCat("PPid:\t", server, "\n")) != std::string_view::npos &&

@@ -43,7 +43,7 @@ TEST(PrivateServer, CommandsThatStartAtOnceShareOneServerButNoRunFolder) {
   for (auto& command : commands) command = box.Start("orrery simulate --collective barrier --world 2");
   for (auto& command : commands) EXPECT_THAT(command->Wait(), Succeeds());
   EXPECT_EQ(box.Shell("grep -c listening $ORRERY_DATA_DIR/orreryd.log").out, "1\n");
-  const std::vector<std::string> runs = ListFolder(box.folder() / "runs");
+  const std::vector<std::string> runs = NamesIn(box.folder() / "runs");
   EXPECT_EQ(runs.size(), kCommands);
   for (const std::string& run : runs)
     EXPECT_THAT(box.Read("runs/" + run + "/out/metrics.csv"), HasSubstr(",runs/" + run + ","));

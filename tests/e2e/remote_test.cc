@@ -24,7 +24,7 @@ TEST(Remote, NeitherSideSeesTheOthersFiles) {
   const auto server = StartSharedServer(
       box, R"(unshare -rm sh -c 'mount -t tmpfs none "$PWD" && cd "$PWD" && exec orreryd --data-dir hidden "$@"' sh)");
   ExpectWholeOutputs(box, box.Json<v1::SimulateResult>(kSimulate));
-  EXPECT_THAT(ListFolder(box.folder()), testing::ElementsAre("runs", "timeline.json", "w.0.et"));
+  EXPECT_THAT(NamesIn(box.folder()), testing::ElementsAre("runs", "timeline.json", "w.0.et"));
 }
 
 TEST(Remote, AJobNeedsNoFileOfTheClient) {

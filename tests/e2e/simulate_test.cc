@@ -31,7 +31,7 @@ TEST_F(SimulateCommand, PrintsASummaryAndLeavesARunFolder) {
   const Finished finished = box.Orrery("simulate --workload et --virtual-world 8 --phys-topo switch:8 --topo dims:2x4");
   EXPECT_THAT(finished.out, AllOf(HasSubstr("on 8 ranks as 2x4, flow network"), HasSubstr("Critical path"),
                                   HasSubstr("bus bandwidth"), HasSubstr("Busiest links")));
-  const std::vector<std::string> runs = ListFolder(box.folder() / "runs");
+  const std::vector<std::string> runs = NamesIn(box.folder() / "runs");
   ASSERT_THAT(runs, ElementsAre(ContainsRegex("^[0-9]{8}-[0-9]{6}[-+][0-9]{4}_ns3_8gpu_dims_2x4$")));
   const std::string run = "runs/" + runs[0];
   EXPECT_THAT(box.Read(run + "/out/metrics.csv"),
@@ -73,7 +73,7 @@ TEST_F(SimulateCommand, PacketFlagsSelectThatNetworkAndLeaveItsLogs) {
   const std::string incast = "--collective gather --size 16MB --phys-topo switch:4,bw=100Gbps --network ns3.txt ";
   EXPECT_THAT(box.Orrery("simulate " + incast + "--buffer 1 --log-dir logs").out,
               AllOf(HasSubstr("packet network"), ContainsRegex("switch 4 -> gpu 0 .* [123]->0 3[0-9]%")));
-  const std::string out = "logs/" + ListFolder(box.folder() / "logs")[0] + "/out/";
+  const std::string out = "logs/" + NamesIn(box.folder() / "logs")[0] + "/out/";
   EXPECT_THAT(box.Read(out + "fct.txt"), ContainsRegex("^0b000[123]01 0b000001 1000[0-9] 100 [0-9]+ [0-9]+ [0-9]+ "));
   EXPECT_THAT(box.Read(out + "pfc.txt"), ContainsRegex("^[0-9]+ [123] 0 1 1\n"));
   EXPECT_THAT(box.Read(out + "qlen.txt"), ContainsRegex("^time [0-9]+000 4 j 1 [0-9]+\n"));
@@ -94,7 +94,7 @@ TEST_F(SimulateCommand, WritesATimelineWhereAsked) {
   Simulate("--workload et --timeline views/t.json --timeline-ranks 1");
   EXPECT_THAT(box.Read("views/t.json"),
               AllOf(HasSubstr("backward"), HasSubstr("rank 1"), testing::Not(HasSubstr("rank 0"))));
-  EXPECT_THAT(ListFolder(box.folder() / "views"), ElementsAre("t.json"));
+  EXPECT_THAT(NamesIn(box.folder() / "views"), ElementsAre("t.json"));
 }
 
 TEST_F(SimulateCommand, ADryRunWritesOnlyTheConfiguration) {

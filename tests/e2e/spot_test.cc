@@ -43,7 +43,7 @@ TEST_F(SpotCommand, ReportsARunAndWritesItsFigures) {
       box.Orrery(std::string("spot --profile mine.yaml --generate-graphs --generate-table") + kFor230s);
   EXPECT_THAT(run.out,
               HasSubstr("mine with bamboo: 17.39 samples/s for $4.00 an hour, 2.61 times the value of on-demand"));
-  EXPECT_THAT(ListFolder(box.folder() / "res/simulator"),
+  EXPECT_THAT(NamesIn(box.folder() / "res/simulator"),
               ElementsAre("cost-mine.svg", "instances-mine.svg", "performance-mine.svg", "table-mine.csv",
                           "table-mine.tex", "table-mine.txt", "total-mine.svg", "value-mine.svg"));
   EXPECT_THAT(box.Orrery("spot --model bert --generate-graphs --fig-directory figs"), Succeeds());

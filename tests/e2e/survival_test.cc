@@ -87,7 +87,7 @@ TEST(Backup, ADamagedOrNewerOneRestoresNothing) {
                                           {"echo orrery store 2 >FORMAT", "from a newer Orrery"}}) {
     ASSERT_THAT(box.Shell("rm -rf copy && cp -r saved copy && cd copy && " + damage), Succeeds());
     EXPECT_THAT(box.Orrery("admin restore copy --data-dir new").err, HasSubstr(complaint));
-    EXPECT_THAT(ListFolder(box.folder() / "new"), testing::ElementsAre("run"));
+    EXPECT_THAT(NamesIn(box.folder() / "new"), testing::ElementsAre("run"));
   }
 }
 

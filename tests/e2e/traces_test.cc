@@ -97,7 +97,7 @@ TEST(Traces, AnEarlierJobsRowIsAddedWithoutARunFolder) {
   Sandbox box;
   ASSERT_THAT(box.Orrery(absl::StrCat("calibrate step '", kTraces, "' --detach")), Succeeds());
   ASSERT_THAT(box.Orrery("jobs result 1 --calib-db all.csv"), Succeeds());
-  EXPECT_THAT(ListFolder(box.folder()), testing::ElementsAre("all.csv"));
+  EXPECT_THAT(NamesIn(box.folder()), testing::ElementsAre("all.csv"));
   EXPECT_THAT(Lines(box.Read("all.csv")), SizeIs(2));
   EXPECT_THAT(box.Orrery("simulate --collective barrier --world 2").err, testing::Not(HasSubstr("--calib-db")));
   EXPECT_THAT(box.Orrery("jobs result 2 --calib-db all.csv"), Exits(0, "--calib-db has no effect"));

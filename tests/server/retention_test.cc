@@ -46,7 +46,7 @@ TEST_F(Retention, KeepsWhatIsUnfinishedRecentOrNamedByAJobThatStays) {
   EXPECT_EQ(collected.uploads, 3);
   EXPECT_EQ(store->jobs().List("", 10)->size(), 2);
   for (int i = 0; i < 4; ++i) EXPECT_EQ(store->blobs().Has(uploads[i]), i == 1 || i == 2) << i;
-  EXPECT_THAT(ListFolder(folder.path() / "blobs"), testing::ElementsAre(uploads[1]));
+  EXPECT_THAT(NamesIn(folder.path() / "blobs"), testing::ElementsAre(uploads[1]));
 }
 
 TEST_F(Retention, AClaimSavesAnUploadThatWasAboutToGo) {

@@ -77,7 +77,7 @@ TEST_F(StoreTest, BlobsOfEverySizeReadBackAfterAReopen) {
 
 TEST_F(StoreTest, AnAbandonedUploadLeavesNothing) {
   ASSERT_THAT(BlobStore::Upload(store->blobs()).Append(Noise(300'000, random)), IsOk());
-  EXPECT_THAT(ListFolder(store->content().scratch_folder()), IsEmpty());
+  EXPECT_THAT(NamesIn(store->content().scratch_folder()), IsEmpty());
 }
 
 TEST_F(StoreTest, ABlobThatWasCutShortIsMendedByTheNextUpload) {
@@ -101,9 +101,9 @@ TEST_F(StoreTest, OnlyAnExactIdNamesAJob) {
 TEST_F(StoreTest, DeletingAJobFreesItsFilesAndNotItsId) {
   const JobRecord job = NewJob();
   ASSERT_THAT(PutArtifact("1", "out/large", Noise(300'000, random)), IsOk());
-  EXPECT_THAT(ListFolder(folder.path() / "outputs"), ElementsAre("1"));
+  EXPECT_THAT(NamesIn(folder.path() / "outputs"), ElementsAre("1"));
   ASSERT_THAT(store->jobs().Delete(job), IsOk());
-  EXPECT_THAT(ListFolder(folder.path() / "outputs"), IsEmpty());
+  EXPECT_THAT(NamesIn(folder.path() / "outputs"), IsEmpty());
   EXPECT_THAT(store->jobs().ArtifactNames("1"), IsOkAndHolds(IsEmpty()));
   Reopen();
   EXPECT_EQ(NewJob().job().id(), "2");
@@ -114,8 +114,8 @@ TEST_F(StoreTest, OpeningClearsWhatACrashLeft) {
   for (const char* name : {"scratch/1", "outputs/1/result", "outputs/2/result"})
     ASSERT_THAT(WriteFile(folder.path() / name, "x"), IsOk());
   Reopen();
-  EXPECT_THAT(ListFolder(folder.path() / "scratch"), IsEmpty());
-  EXPECT_THAT(ListFolder(folder.path() / "outputs"), ElementsAre("1"));
+  EXPECT_THAT(NamesIn(folder.path() / "scratch"), IsEmpty());
+  EXPECT_THAT(NamesIn(folder.path() / "outputs"), ElementsAre("1"));
 }
 
 TEST_F(StoreTest, JobsAgreeWithAMapUnderRandomChanges) {
@@ -173,7 +173,7 @@ TEST(StoreFormat, WhatIsNotOursIsRefusedUntouched) {
     const TempFolder folder;
     ASSERT_THAT(WriteFile(folder.path() / name, content), IsOk());
     EXPECT_THAT(Store::Open(folder.path()).status().message(), testing::HasSubstr(complaint));
-    EXPECT_THAT(ListFolder(folder.path()), ElementsAre(name));
+    EXPECT_THAT(NamesIn(folder.path()), ElementsAre(name));
   }
 }
 

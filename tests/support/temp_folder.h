@@ -3,7 +3,9 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <vector>
 
+#include "base/os/file.h"
 #include "gtest/gtest.h"
 
 namespace orrery {
@@ -27,5 +29,12 @@ class TempFolder {
  private:
   std::filesystem::path path_;
 };
+
+// The names in a folder, which must be readable.
+inline std::vector<std::string> NamesIn(const Path& folder) {
+  const absl::StatusOr<std::vector<std::string>> names = ListFolder(folder);
+  EXPECT_TRUE(names.ok()) << names.status();
+  return names.value_or(std::vector<std::string>());
+}
 
 }  // namespace orrery

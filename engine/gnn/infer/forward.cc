@@ -33,7 +33,7 @@ class ForwardRunner {
 
   absl::StatusOr<ForwardReport> Run(SinkNeeds needs, const RowSink& sink) {
     RETURN_IF_ERROR(PlanMemory(needs.memory));
-    const int64_t start = FindStart();
+    ASSIGN_OR_RETURN(const int64_t start, FindStart());
     RETURN_IF_ERROR(CheckDisk(start, needs.disk));
     ForwardReport report = {.resumed_layers = static_cast<int>(std::max<int64_t>(0, start - 1))};
     Bytes largest = 0;
@@ -106,10 +106,11 @@ class ForwardRunner {
   }
 
   // Also removes all that the run will not need.
-  int64_t FindStart() const {
+  absl::StatusOr<int64_t> FindStart() const {
+    ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(workspace_.folder));
     int64_t start = last_;
-    while (start > first_ && !IsFile(OutputOf(start - 1))) --start;
-    for (const std::string& name : ListFolder(workspace_.folder)) {
+    while (start > first_ && std::ranges::count(names, OutputOf(start - 1).filename().native()) == 0) --start;
+    for (const std::string& name : names) {
       const Path path = workspace_.folder / name;
       if (name.starts_with(kLayerPrefix) && (start == first_ || path != OutputOf(start - 1))) RemoveTree(path);
     }
@@ -204,10 +205,12 @@ absl::StatusOr<ForwardReport> Forward(const StoredGraph& graph, const Model& mod
   return ForwardRunner(graph, model, workspace).Run(needs, sink);
 }
 
-void ForgetLayers(const Workspace& workspace) {
-  for (const std::string& name : ListFolder(workspace.folder)) {
+absl::Status ForgetLayers(const Workspace& workspace) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(workspace.folder));
+  for (const std::string& name : names) {
     if (name.starts_with(kLayerPrefix)) RemoveTree(workspace.folder / name);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace orrery::gnn

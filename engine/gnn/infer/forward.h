@@ -39,6 +39,6 @@ absl::StatusOr<ForwardReport> Forward(const StoredGraph& graph, const Model& mod
                                       SinkNeeds needs, const RowSink& sink);
 
 // Removes what a run has left, so that another model can run.
-void ForgetLayers(const Workspace& workspace);
+absl::Status ForgetLayers(const Workspace& workspace);
 
 }  // namespace orrery::gnn

@@ -139,7 +139,7 @@ absl::StatusOr<GnnTrial> Try(const StoredGraph& graph, const LoadedModel& loaded
     }
     return absl::OkStatus();
   };
-  ForgetLayers(workspace);
+  RETURN_IF_ERROR(ForgetLayers(workspace));
   RETURN_IF_ERROR(Forward(graph, loaded.model, workspace, {.memory = kSampleBytes}, compare).status());
   return trial;
 }

@@ -151,7 +151,7 @@ TEST_F(Inference, RefusesTooLittleDiskBeforeItWrites) {
   UseRecorded("sage.pt");
   workspace.free_disk = [](const Path&) { return 10 * kKiB; };
   EXPECT_THAT(Infer(), FailsWith(absl::StatusCode::kFailedPrecondition, "the data directory has 10 KiB free"));
-  EXPECT_THAT(ListFolder(workspace.folder), testing::IsEmpty());
+  EXPECT_THAT(NamesIn(workspace.folder), testing::IsEmpty());
 }
 
 TEST_F(Inference, CountsCorrectClassesInEachSplit) {
