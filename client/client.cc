@@ -1,23 +1,22 @@
 #include "client/client.h"
 
 #include <algorithm>
-#include <chrono>
+#include <map>
 #include <optional>
 #include <random>
-#include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "base/os/identity.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wire/messages.h"
 #include "client/backup.h"
+#include "client/connection.h"
 #include "client/incoming_file.h"
 #include "client/local_files.h"
 #include "client/npy.h"
 #include "client/private_server.h"
-#include "grpcpp/create_channel.h"
+#include "grpcpp/channel.h"
 #include "orrery/v1/calibrations.grpc.pb.h"
 #include "orrery/v1/files.grpc.pb.h"
 #include "orrery/v1/gnn.grpc.pb.h"
@@ -28,9 +27,6 @@ namespace orrery::client {
 namespace {
 
 using grpc::ClientContext;
-
-// Enough to outlast a server that is just exiting, and a job that kills it; both take one or two.
-constexpr int kMostReconnects = 8;
 
 absl::Status ToStatus(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
@@ -84,64 +80,20 @@ absl::Status WriteUploads(const std::vector<const Upload*>& uploads, grpc::Clien
 
 class GrpcClient final : public Client {
  public:
-  GrpcClient(ClientOptions options, std::optional<DataDir> dir) : options_(std::move(options)), dir_(std::move(dir)) {
-    if (options_.server_program.empty()) options_.server_program = SiblingProgram("orreryd");
-  }
+  explicit GrpcClient(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}
 
-  absl::Status ReadCredentials() {
-    if (dir_) return absl::OkStatus();
-    if (!options_.token_file.empty()) {
-      ASSIGN_OR_RETURN(const std::vector<std::string> tokens, ReadTokens(options_.token_file));
-      authorization_ = kBearerScheme + tokens.front();
-    }
-    if (options_.tls.empty()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options_.tls));
-    credentials_ = grpc::SslCredentials(
-        {.pem_root_certs = tls.authorities, .pem_private_key = tls.key, .pem_cert_chain = tls.certificate});
-    return absl::OkStatus();
-  }
-
-  absl::Status Open() {
-    std::string target = options_.server;
-    if (dir_) {
-      if (options_.start_server) {
-        RETURN_IF_ERROR(EnsurePrivateServer(*dir_, options_.server_program));
-      } else if (!PrivateServerListens(*dir_)) {
-        return absl::UnavailableError(absl::StrCat("no server is running for ", dir_->root().native()));
-      }
-      ASSIGN_OR_RETURN(socket_, ShortSocketPath::To(dir_->socket()));
-      target = "unix:" + socket_.path();
-    }
-    grpc::ChannelArguments arguments;
-    // A web proxy in the environment is meant for the web. And a new channel must not inherit an old one's back-off.
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-    // Call() repeats calls to a private server, and nobody inspects a command's channel. Both cost time at the start.
-    if (dir_) arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-    arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    arguments.SetMaxReceiveMessageSize(-1);
-    // Notices a host that vanished during a long watch. A server allows one ping in 5 minutes.
-    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 330'000);
-    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-    const auto channel = grpc::CreateCustomChannel(target, credentials_, arguments);
-    gnn_ = v1::GnnService::NewStub(channel);
-    jobs_ = v1::JobService::NewStub(channel);
-    files_ = v1::FileService::NewStub(channel);
-    calibrations_ = v1::CalibrationService::NewStub(channel);
-    server_ = v1::ServerService::NewStub(channel);
-    return absl::OkStatus();
-  }
-
-  // After an upgrade or a rebuild, answers should come from the new code.
-  absl::Status ReplaceOtherBuild() {
-    if (!dir_ || !options_.start_server) return absl::OkStatus();
+  // Passes its warnings on. After an upgrade or a rebuild, answers should come from the new code.
+  absl::Status CheckPrivateServer() {
+    const ClientOptions& options = connection_->options();
+    if (!connection_->is_private() || !options.start_server) return absl::OkStatus();
     ASSIGN_OR_RETURN(const v1::ServerStatus status, Status());
-    const std::string wanted = BuildOf(options_.server_program);
+    for (const std::string& warning : status.warnings()) options.note(warning);
+    const std::string wanted = BuildOf(options.server_program);
     if (wanted.empty() || status.build() == wanted) return absl::OkStatus();
     const absl::Status stopped = Stop(status.pid(), true);
-    if (!absl::IsFailedPrecondition(stopped)) return Open();
-    options_.note(absl::StrCat("the private server is another build (version ", status.version(),
-                               ") and has unfinished jobs, so it stays in use; `orrery server stop` replaces it"));
+    if (!absl::IsFailedPrecondition(stopped)) return connection_->Open();
+    options.note(absl::StrCat("the private server is another build (version ", status.version(),
+                              ") and has unfinished jobs, so it stays in use; `orrery server stop` replaces it"));
     return absl::OkStatus();
   }
 
@@ -150,15 +102,15 @@ class GrpcClient final : public Client {
     if (uploads.empty()) return absl::OkStatus();
     v1::FindMissingFilesRequest call;
     for (const Upload& upload : uploads) call.add_sha256(upload.sha256);
-    ASSIGN_OR_RETURN(const auto found, Unary(files_, &v1::FileService::Stub::FindMissingFiles, call));
+    ASSIGN_OR_RETURN(const auto found, Unary(&v1::FileService::Stub::FindMissingFiles, call));
     std::vector<const Upload*> missing;
     for (const uint32_t index : found.missing()) {
       if (index < uploads.size()) missing.push_back(&uploads[index]);
     }
     if (missing.empty()) return absl::OkStatus();
-    return Call([&](ClientContext& context) {
+    return connection_->Call([&](ClientContext& context) {
       v1::UploadFilesResponse response;
-      const auto stream = files_->UploadFiles(&context, &response);
+      const auto stream = StubOf<v1::FileService::Stub>().UploadFiles(&context, &response);
       absl::Status status = WriteUploads(missing, *stream, progress);
       stream->WritesDone();
       status.Update(ToStatus(stream->Finish()));
@@ -174,13 +126,13 @@ class GrpcClient final : public Client {
     *call.mutable_request() = std::move(request);
     call.set_description(ToValidUtf8(description));
     call.set_request_id(NewRequestId());
-    ASSIGN_OR_RETURN(const auto response, Unary(jobs_, &v1::JobService::Stub::SubmitJob, call));
-    return response.job();
+    ASSIGN_OR_RETURN(const auto response, Unary(&v1::JobService::Stub::SubmitJob, call));
+    return Remember(response.job());
   }
 
   absl::StatusOr<v1::Job> Get(const std::string& id) override {
-    ASSIGN_OR_RETURN(const auto response, Unary(jobs_, &v1::JobService::Stub::GetJob, About<v1::GetJobRequest>(id)));
-    return response.job();
+    ASSIGN_OR_RETURN(const auto response, Unary(&v1::JobService::Stub::GetJob, About<v1::GetJobRequest>(id)));
+    return Remember(response.job());
   }
 
   absl::StatusOr<v1::Job> Wait(const std::string& id, const std::function<void(const v1::Job&)>& on_change,
@@ -189,38 +141,52 @@ class GrpcClient final : public Client {
     const auto watch = [&](ClientContext& context) {
       const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
       const absl::Status status =
-          ReadStream(context, jobs_->WatchJob(&context, About<v1::WatchJobRequest>(id)), [&](const auto& change) {
-            Heard();
-            job = change.job();
-            on_change(job);
-            return absl::OkStatus();
-          });
+          ReadStream(context, StubOf<v1::JobService::Stub>().WatchJob(&context, About<v1::WatchJobRequest>(id)),
+                     [&](const auto& change) {
+                       connection_->Heard();
+                       job = Remember(change.job());
+                       on_change(job);
+                       return absl::OkStatus();
+                     });
       // A private server was stopped by its user, who does not want it started again.
-      return absl::IsAborted(status) && !dir_ ? absl::UnavailableError(status.message()) : status;
+      return absl::IsAborted(status) && !connection_->is_private() ? absl::UnavailableError(status.message()) : status;
     };
-    RETURN_IF_ERROR(Call(watch, stop));
+    RETURN_IF_ERROR(connection_->Call(watch, stop));
     return job;
   }
 
   absl::StatusOr<v1::Job> Cancel(const std::string& id) override {
-    ASSIGN_OR_RETURN(const auto response,
-                     Unary(jobs_, &v1::JobService::Stub::CancelJob, About<v1::CancelJobRequest>(id)));
-    return response.job();
+    ASSIGN_OR_RETURN(const auto response, Unary(&v1::JobService::Stub::CancelJob, About<v1::CancelJobRequest>(id)));
+    return Remember(response.job());
   }
 
   absl::Status Delete(const std::string& id) override {
-    return Unary(jobs_, &v1::JobService::Stub::DeleteJob, About<v1::DeleteJobRequest>(id)).status();
+    RETURN_IF_ERROR(Unary(&v1::JobService::Stub::DeleteJob, About<v1::DeleteJobRequest>(id)).status());
+    create_times_.erase(id);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<v1::DeleteOldJobsResponse> DeleteOlderThan(std::chrono::seconds age) override {
+    v1::DeleteOldJobsRequest call;
+    call.set_older_than_s(age.count());
+    return Unary(&v1::JobService::Stub::DeleteOldJobs, call);
+  }
+
+  absl::Status SetRetention(std::chrono::seconds retention) override {
+    v1::SetRetentionRequest call;
+    call.set_retention_s(retention.count());
+    return Unary(&v1::ServerService::Stub::SetRetention, call).status();
   }
 
   absl::StatusOr<v1::PruneFilesResponse> PruneFiles(const v1::PruneFilesRequest& request) override {
-    return Unary(files_, &v1::FileService::Stub::PruneFiles, request);
+    return Unary(&v1::FileService::Stub::PruneFiles, request);
   }
 
   absl::StatusOr<std::vector<v1::Job>> List(size_t limit) override {
     std::vector<v1::Job> jobs;
     for (v1::ListJobsRequest call; jobs.size() < limit;) {
       call.set_page_size(std::min<size_t>(limit - jobs.size(), UINT32_MAX));
-      ASSIGN_OR_RETURN(const auto page, Unary(jobs_, &v1::JobService::Stub::ListJobs, call));
+      ASSIGN_OR_RETURN(const auto page, Unary(&v1::JobService::Stub::ListJobs, call));
       jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
       if (page.next_page_token().empty()) break;
       call.set_page_token(page.next_page_token());
@@ -230,9 +196,10 @@ class GrpcClient final : public Client {
 
   absl::StatusOr<v1::JobResult> Result(const std::string& id) override {
     std::string bytes;
-    RETURN_IF_ERROR(Call([&](ClientContext& context) {
+    RETURN_IF_ERROR(connection_->Call([&](ClientContext& context) {
       bytes.clear();
-      return ReadStream(context, jobs_->StreamJobResult(&context, About<v1::StreamJobResultRequest>(id)),
+      return ReadStream(context,
+                        StubOf<v1::JobService::Stub>().StreamJobResult(&context, About<v1::StreamJobResultRequest>(id)),
                         [&](const auto& piece) {
                           bytes += piece.data();
                           return absl::OkStatus();
@@ -247,6 +214,7 @@ class GrpcClient final : public Client {
                         const std::function<Path(const std::string&)>& destination) override {
     v1::DownloadArtifactsRequest call;
     call.set_job_id(ToValidUtf8(id));
+    if (create_times_.contains(id)) *call.mutable_job_create_time() = create_times_.at(id);
     call.mutable_names()->Assign(names.begin(), names.end());
     std::optional<IncomingFile> file;
     const auto save = [&](const v1::DownloadArtifactsResponse& piece) {
@@ -258,15 +226,16 @@ class GrpcClient final : public Client {
       }
       return file->Add(piece.data(), piece.offset_bytes() + piece.data().size() >= piece.size_bytes());
     };
-    return Call(
-        [&](ClientContext& context) { return ReadStream(context, files_->DownloadArtifacts(&context, call), save); });
+    return connection_->Call([&](ClientContext& context) {
+      return ReadStream(context, StubOf<v1::FileService::Stub>().DownloadArtifacts(&context, call), save);
+    });
   }
 
   absl::StatusOr<v1::CalibrationFile> ListCalibrations() override {
     v1::CalibrationFile all;
     v1::ListCalibrationsRequest call;
     do {
-      ASSIGN_OR_RETURN(const auto page, Unary(calibrations_, &v1::CalibrationService::Stub::ListCalibrations, call));
+      ASSIGN_OR_RETURN(const auto page, Unary(&v1::CalibrationService::Stub::ListCalibrations, call));
       all.mutable_calibrations()->MergeFrom(page.calibrations());
       call.set_page_token(page.next_page_token());
     } while (!call.page_token().empty());
@@ -276,7 +245,7 @@ class GrpcClient final : public Client {
   absl::StatusOr<v1::Calibration> GetCalibration(const std::string& name) override {
     v1::GetCalibrationRequest call;
     call.set_name(ToValidUtf8(name));
-    ASSIGN_OR_RETURN(const auto response, Unary(calibrations_, &v1::CalibrationService::Stub::GetCalibration, call));
+    ASSIGN_OR_RETURN(const auto response, Unary(&v1::CalibrationService::Stub::GetCalibration, call));
     return response.calibration();
   }
 
@@ -284,31 +253,31 @@ class GrpcClient final : public Client {
     v1::ImportCalibrationsRequest call;
     *call.mutable_calibrations() = file.calibrations();
     call.set_replace(replace);
-    return Unary(calibrations_, &v1::CalibrationService::Stub::ImportCalibrations, call).status();
+    return Unary(&v1::CalibrationService::Stub::ImportCalibrations, call).status();
   }
 
   absl::Status DeleteCalibration(const std::string& name) override {
     v1::DeleteCalibrationRequest call;
     call.set_name(ToValidUtf8(name));
-    return Unary(calibrations_, &v1::CalibrationService::Stub::DeleteCalibration, call).status();
+    return Unary(&v1::CalibrationService::Stub::DeleteCalibration, call).status();
   }
 
   absl::StatusOr<v1::ServerStatus> Status() override {
     ASSIGN_OR_RETURN(const auto response,
-                     Unary(server_, &v1::ServerService::Stub::GetServerStatus, v1::GetServerStatusRequest()));
+                     Unary(&v1::ServerService::Stub::GetServerStatus, v1::GetServerStatusRequest()));
     return response.status();
   }
 
   absl::StatusOr<v1::GetEmbeddingsResponse> GetEmbeddings(const v1::GetEmbeddingsRequest& request) override {
-    return Unary(gnn_, &v1::GnnService::Stub::GetEmbeddings, request);
+    return Unary(&v1::GnnService::Stub::GetEmbeddings, request);
   }
 
   absl::StatusOr<v1::ListGnnDataResponse> ListGnnData() override {
-    return Unary(gnn_, &v1::GnnService::Stub::ListGnnData, v1::ListGnnDataRequest());
+    return Unary(&v1::GnnService::Stub::ListGnnData, v1::ListGnnDataRequest());
   }
 
   absl::Status DeleteGnnData(const v1::DeleteGnnDataRequest& request) override {
-    return Unary(gnn_, &v1::GnnService::Stub::DeleteGnnData, request).status();
+    return Unary(&v1::GnnService::Stub::DeleteGnnData, request).status();
   }
 
   absl::StatusOr<v1::GnnEmbeddingSet> ExportEmbeddings(const v1::ExportEmbeddingsRequest& request, const Path& path,
@@ -329,21 +298,23 @@ class GrpcClient final : public Client {
       progress(static_cast<double>(received) / static_cast<double>(total));
       return file->Add(piece.data(), received == total);
     };
-    RETURN_IF_ERROR(Call(
-        [&](ClientContext& context) { return ReadStream(context, gnn_->ExportEmbeddings(&context, request), save); }));
+    RETURN_IF_ERROR(connection_->Call([&](ClientContext& context) {
+      return ReadStream(context, StubOf<v1::GnnService::Stub>().ExportEmbeddings(&context, request), save);
+    }));
     return set;
   }
 
   absl::Status BackUp(const Path& folder, const std::function<void(double)>& progress) override {
     RETURN_IF_ERROR(BackupWriter::Prepare(folder));
-    return Call([&](ClientContext& context) {
+    return connection_->Call([&](ClientContext& context) {
       BackupWriter writer(folder);
       double received = 0;
-      RETURN_IF_ERROR(ReadStream(context, server_->BackUpStore(&context, {}), [&](const auto& piece) {
-        received += static_cast<double>(piece.data().size());
-        progress(received / static_cast<double>(piece.total_bytes()));
-        return writer.Add(piece);
-      }));
+      RETURN_IF_ERROR(
+          ReadStream(context, StubOf<v1::ServerService::Stub>().BackUpStore(&context, {}), [&](const auto& piece) {
+            received += static_cast<double>(piece.data().size());
+            progress(received / static_cast<double>(piece.total_bytes()));
+            return writer.Add(piece);
+          }));
       return writer.Finish();
     });
   }
@@ -354,120 +325,57 @@ class GrpcClient final : public Client {
   }
 
  private:
+  // Names the job that this client first knew by the id, since a new or restored store gives ids out again.
   template <typename Request>
-  static Request About(const std::string& id) {
+  Request About(const std::string& id) const {
     Request request;
     request.set_id(ToValidUtf8(id));
+    if (create_times_.contains(id)) *request.mutable_create_time() = create_times_.at(id);
     return request;
   }
 
-  void Authorize(ClientContext& context) const {
-    if (!authorization_.empty()) context.AddMetadata(kAuthorizationKey, authorization_);
+  const v1::Job& Remember(const v1::Job& job) {
+    create_times_[job.id()] = job.create_time();
+    return job;
   }
 
-  // A failed handshake looks like any other broken connection.
-  std::string_view TlsHint(const absl::Status& status) const {
-    if (dir_ || !absl::StrContains(status.message(), "failed to connect") ||
-        absl::StrContains(status.message(), "Connection refused")) {
-      return "";
-    }
-    if (options_.tls.empty()) return ". If it serves TLS, give --tls-ca";
-    return ". Check --tls-ca, that the server's certificate names this address, and whether it wants a --tls-cert";
+  // Made for each call, since reconnecting replaces the channel.
+  template <typename Stub>
+  Stub StubOf() const {
+    return Stub(connection_->channel());
   }
 
   // Never repeated, or it could stop the successor.
   absl::Status Stop(pid_t pid, bool only_if_idle) {
     ClientContext context;
-    Authorize(context);
+    connection_->Authorize(context);
     v1::StopServerRequest call;
     call.set_only_if_idle(only_if_idle);
     v1::StopServerResponse response;
-    const absl::Status status = ToStatus(server_->StopServer(&context, call, &response));
-    if (!LostConnection(status)) RETURN_IF_ERROR(status);
+    const absl::Status status = ToStatus(StubOf<v1::ServerService::Stub>().StopServer(&context, call, &response));
+    if (!Connection::IsLoss(status)) RETURN_IF_ERROR(status);
     return WaitForExit(pid);
   }
 
-  // A server that shuts down cancels the calls in progress.
-  static bool LostConnection(const absl::Status& status) {
-    return absl::IsUnavailable(status) || absl::IsCancelled(status);
-  }
-
-  // Every call may be repeated: reads and uploads by nature, a submission through its request id.
-  absl::Status Call(absl::FunctionRef<absl::Status(ClientContext&)> attempt, const std::stop_token& stop = {}) {
-    for (int reconnects = 0;; ++reconnects) {
-      ClientContext context;
-      Authorize(context);
-      absl::Status status = attempt(context);
-      if (!status.ok() && stop.stop_requested()) {
-        if (lost_at_) has_answered_ = false;  // Whoever gives up waiting should not wait in the next call.
-        return absl::CancelledError("interrupted");
-      }
-      if (!LostConnection(status)) {
-        Heard();
-        return status;
-      }
-      if (dir_ ? reconnects == kMostReconnects : !ExpectsReturn()) {
-        return absl::UnavailableError(absl::StrCat("cannot reach the server at ",
-                                                   dir_ ? dir_->socket().native() : options_.server, ": ",
-                                                   status.message(), TlsHint(status)));
-      }
-      std::this_thread::sleep_for(std::chrono::milliseconds(5 << std::min(reconnects, kMostReconnects - 1)));
-      RETURN_IF_ERROR(Open());
-    }
-  }
-
-  void Heard() {
-    has_answered_ = true;
-    lost_at_.reset();
-  }
-
-  // Whether to keep trying a named server. One outage counts once, over all calls.
-  bool ExpectsReturn() {
-    if (!has_answered_) return false;
-    const auto now = std::chrono::steady_clock::now();
-    if (!lost_at_) {
-      lost_at_ = now;
-      options_.note(absl::StrCat("lost the server at ", options_.server, "; waiting for it to come back"));
-    }
-    return now - *lost_at_ < options_.patience;
-  }
-
-  // Takes the stub by reference, since reconnecting replaces it.
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Unary(const std::unique_ptr<Stub>& stub,
-                                 grpc::Status (Stub::*method)(ClientContext*, const Request&, Response*),
+  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(ClientContext*, const Request&, Response*),
                                  const Request& request) {
     Response response;
-    RETURN_IF_ERROR(
-        Call([&](ClientContext& context) { return ToStatus((*stub.*method)(&context, request, &response)); }));
+    RETURN_IF_ERROR(connection_->Call(
+        [&](ClientContext& context) { return ToStatus((StubOf<Stub>().*method)(&context, request, &response)); }));
     return response;
   }
 
-  ClientOptions options_;
-  const std::optional<DataDir> dir_;  // Set for a private server.
-  ShortSocketPath socket_;
-  std::shared_ptr<grpc::ChannelCredentials> credentials_ = grpc::InsecureChannelCredentials();
-  std::string authorization_;
-  bool has_answered_ = false;
-  std::optional<std::chrono::steady_clock::time_point> lost_at_;
-  std::unique_ptr<v1::GnnService::Stub> gnn_;
-  std::unique_ptr<v1::JobService::Stub> jobs_;
-  std::unique_ptr<v1::FileService::Stub> files_;
-  std::unique_ptr<v1::CalibrationService::Stub> calibrations_;
-  std::unique_ptr<v1::ServerService::Stub> server_;
+  const std::unique_ptr<Connection> connection_;
+  std::map<std::string, google::protobuf::Timestamp> create_times_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Connect(ClientOptions options) {
-  std::optional<DataDir> dir;
-  if (options.server.empty()) {
-    ASSIGN_OR_RETURN(dir, DataDir::Find(options.data_dir));
-  }
-  auto client = std::make_unique<GrpcClient>(std::move(options), std::move(dir));
-  RETURN_IF_ERROR(client->ReadCredentials());
-  RETURN_IF_ERROR(client->Open());
-  RETURN_IF_ERROR(client->ReplaceOtherBuild());
+  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Connection::Make(std::move(options)));
+  auto client = std::make_unique<GrpcClient>(std::move(connection));
+  RETURN_IF_ERROR(client->CheckPrivateServer());
   return client;
 }
 

@@ -18,6 +18,7 @@ namespace orrery::v1 {
 class Calibration;
 class CalibrationFile;
 class DeleteGnnDataRequest;
+class DeleteOldJobsResponse;
 class ExportEmbeddingsRequest;
 class GetEmbeddingsRequest;
 class GetEmbeddingsResponse;
@@ -40,8 +41,10 @@ struct ClientOptions {
   bool start_server = true;  // If false, calls fail with kUnavailable while no private server runs.
 
   // For a named server. The first token of the file is sent, and any of the paths in `tls` turns TLS on.
+  // Without a file, the client sends the token that a server of the same user made for that address, if there is one.
   std::string token_file;
   TlsFiles tls;
+  bool insecure = false;  // Lets the token travel to another host without TLS.
 
   // How long a call waits for a named server to come back. One that has never answered gets no second try.
   std::chrono::seconds patience = std::chrono::minutes(5);
@@ -50,7 +53,8 @@ struct ClientOptions {
   std::function<void(const std::string&)> note = [](const std::string&) {};
 };
 
-// Not thread-safe. A stop token ends the call with kCancelled, and leaves the job alone.
+// Not thread-safe. A stop token ends the call with kCancelled, and leaves the job alone. An id stays bound to the
+// job that this client first submitted or saw under it: if the server's store is replaced, that job is kNotFound.
 class Client {
  public:
   static absl::StatusOr<std::unique_ptr<Client>> Connect(ClientOptions options);
@@ -70,6 +74,12 @@ class Client {
 
   virtual absl::StatusOr<v1::Job> Cancel(const std::string& id) = 0;
   virtual absl::Status Delete(const std::string& id) = 0;
+
+  // Deletes the jobs that ended at least this long ago, and the uploads that only they needed.
+  virtual absl::StatusOr<v1::DeleteOldJobsResponse> DeleteOlderThan(std::chrono::seconds age) = 0;
+
+  // Makes a private server do that by itself from now on; zero ends it.
+  virtual absl::Status SetRetention(std::chrono::seconds retention) = 0;
 
   // Newest first.
   virtual absl::StatusOr<std::vector<v1::Job>> List(size_t limit) = 0;

@@ -45,6 +45,7 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
+MaxArraySize=2
 SlurmdParameters=config_overrides
 ReturnToService=2
 NodeName=$host NodeAddr=127.0.0.1 CPUs=2

@@ -15,8 +15,9 @@
 #include "engine/gnn/io/block_file.h"
 #include "engine/gnn/io/stopwatch.h"
 #include "orrery/gnn/v1/records.pb.h"
-#include "server/gnn_folders.h"
-#include "server/progress_pipe.h"
+#include "server/jobs/exceptions.h"
+#include "server/jobs/gnn_folders.h"
+#include "server/jobs/progress_pipe.h"
 #include "storage/row_table.h"
 
 namespace orrery::server {
@@ -30,6 +31,7 @@ using gnn::v1::Task;
 [[noreturn]] void Finish(const absl::StatusOr<Outcome>& result) {
   static std::mutex only_one_outcome;
   only_one_outcome.lock();
+  if (IsShortage(result.status())) ExitForShortage(kProgressFd, result.status());
   Outcome outcome = result.value_or(Outcome());
   outcome.set_error_code(result.status().raw_code());
   outcome.set_error_message(result.status().message());
@@ -37,7 +39,9 @@ using gnn::v1::Task;
   if (const absl::StatusOr<std::vector<std::string>> names = ListFolder("."); !result.ok() && names.ok()) {
     for (const std::string& name : *names) RemoveTree(name);
   }
-  _exit(WriteFile(kOutcomeFile, outcome.SerializeAsString()).ok() ? 0 : 1);
+  const absl::Status written = WriteFile(kOutcomeFile, outcome.SerializeAsString());
+  if (IsShortage(written)) ExitForShortage(kProgressFd, written);
+  _exit(written.ok() ? 0 : 1);
 }
 
 // The plan keeps within the budget. Should it ever be wrong, the job fails before it takes others' memory.
@@ -114,10 +118,8 @@ absl::StatusOr<Outcome> Perform(const Task& task) {
 absl::StatusOr<Outcome> PerformOrFail(const Task& task) {
   try {
     return Perform(task);
-  } catch (const std::bad_alloc&) {
-    return absl::InternalError("the machine has less free memory than the budget; give a smaller --memory");
   } catch (const std::exception& error) {
-    return absl::InternalError(absl::StrCat("the job hit a fault in Orrery: ", error.what()));
+    return StatusOfException(error);
   }
 }
 

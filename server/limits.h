@@ -13,6 +13,9 @@ namespace orrery::server {
 inline constexpr Bytes kLargestRequest = 256 * kMiB;
 inline constexpr Bytes kUnlimited = INT64_MAX / 4;  // Leaves room for sums.
 
+// The reservation of a job whose need is not known. Most simulations use less.
+inline constexpr Bytes kUsualJobMemory = 128 * kMiB;
+
 // By default, one job at a time and no other limit.
 struct Limits {
   absl::Status CheckUpload(uint64_t bytes) const;
@@ -28,6 +31,8 @@ struct Limits {
 
   // Runs every job in a process of its own, below the server's priority. Only there can its memory be measured.
   bool confine_jobs = false;
+
+  bool allow_slurm = true;  // Lets sweeps run sbatch as the server's user.
 };
 
 }  // namespace orrery::server

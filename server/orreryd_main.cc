@@ -10,7 +10,7 @@
 #include "engine/trace/summary.h"
 #include "engine/training/training.h"
 #include "orrery/v1/jobs.pb.h"
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 
 namespace orrery {
 namespace {

@@ -9,8 +9,8 @@
 #include "base/os/data_dir.h"
 #include "base/os/sha256.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "base/wire/messages.h"
+#include "storage/inventory.h"
 #include "storage/store.h"
 
 namespace orrery::storage {
@@ -40,13 +40,18 @@ absl::Status CopyListed(const Path& backup, const Path& target) {
   return IsFile(target / kFormatFile) ? absl::OkStatus() : BadInput(list.native(), " is cut short");
 }
 
+// The checksums vouch only for the files that they list.
+absl::Status CheckRecords(const Path& store) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, Database::Open(store / "db", Database::Mode::kReadOnly));
+  return TakeInventory(*database, store).status();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Checksum>> ParseChecksums(std::string_view file, std::string_view bytes) {
-  ASSIGN_OR_RETURN(const std::string text, At(file, DecodeText(bytes)));
   std::vector<Checksum> checksums;
   int number = 0;
-  for (std::string_view line : absl::StrSplit(text, '\n')) {
+  for (std::string_view line : absl::StrSplit(bytes, '\n')) {
     ++number;
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.starts_with('#')) continue;
@@ -72,7 +77,9 @@ absl::Status Restore(const Path& backup, const Path& target) {
   const Path draft = target.native() + ".restoring";
   RemoveTree(draft);
   const absl::Cleanup remove_draft = [&] { RemoveTree(draft); };
+  RETURN_IF_ERROR(MakePrivateFolder(draft));
   RETURN_IF_ERROR(CopyListed(backup, draft));
+  RETURN_IF_ERROR(AsBadInput(At(backup.native() + " is not whole", CheckRecords(draft))));
   RETURN_IF_ERROR(Store::Open(draft).status());
   ASSIGN_OR_RETURN(const UniqueFd folder, OpenFile(draft, O_RDONLY | O_DIRECTORY));
   return CommitFile(folder.get(), draft, target);

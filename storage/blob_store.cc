@@ -1,7 +1,5 @@
 #include "storage/blob_store.h"
 
-#include <ctime>
-
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -44,15 +42,16 @@ void BlobStore::Claim(std::string_view sha256) {
   const std::shared_lock lock(deleting_);
   if (!database_.Get(BlobKey(sha256)).value_or(std::nullopt)) return;
   // While this fails, so does deleting.
-  database_.Write({{ClaimKey(sha256), absl::StrCat(std::time(nullptr))}}).IgnoreError();
+  database_.Write({{ClaimKey(sha256), absl::StrCat(content_.clock().Now())}}).IgnoreError();
 }
 
 absl::StatusOr<bool> BlobStore::IsClaimedSince(std::string_view sha256, int64_t time_s) const {
   ASSIGN_OR_RETURN(const std::optional<std::string> claim, database_.Get(ClaimKey(sha256)));
   if (int64_t claimed_s = 0; claim && absl::SimpleAtoi(*claim, &claimed_s) && claimed_s >= time_s) return true;
   ASSIGN_OR_RETURN(const std::optional<std::string> blob, database_.Get(BlobKey(sha256)));
-  store::v1::ContentRecord record;
-  return blob && record.ParseFromString(*blob) && record.create_time_s() >= time_s;
+  if (!blob) return false;
+  ASSIGN_OR_RETURN(const auto record, ParseRecord<store::v1::ContentRecord>(BlobKey(sha256), *blob));
+  return record.create_time_s() >= time_s;
 }
 
 absl::StatusOr<std::set<std::string>> BlobStore::UnclaimedSince(int64_t time_s) const {

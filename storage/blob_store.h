@@ -44,7 +44,7 @@ class BlobStore {
   // Records that somebody is about to use the blob, as its upload does. Call it before Has() or Read().
   void Claim(std::string_view sha256);
 
-  // Times are in seconds since 1970.
+  // Times are by the store's clock. What cannot be read counts as claimed.
   absl::StatusOr<std::set<std::string>> UnclaimedSince(int64_t time_s) const;
   absl::StatusOr<bool> DeleteIfUnclaimedSince(std::string_view sha256, int64_t time_s);
 

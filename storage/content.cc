@@ -1,12 +1,12 @@
 #include "storage/content.h"
 
 #include <algorithm>
-#include <ctime>
 #include <random>
 #include <utility>
 
 #include "base/status.h"
 #include "orrery/store/v1/records.pb.h"
+#include "storage/durable_file.h"
 
 namespace orrery::storage {
 namespace {
@@ -36,7 +36,7 @@ absl::Status ContentStore::Writer::Append(std::string_view bytes) {
 absl::Status ContentStore::Writer::Commit(const std::string& key, const Path& file) {
   store::v1::ContentRecord record;
   record.set_size_bytes(size_);
-  record.set_create_time_s(std::time(nullptr));
+  record.set_create_time_s(store_.clock_.Now());
   if (spill_.valid()) {
     RETURN_IF_ERROR(WriteAll(spill_.get(), buffer_, spill_path_.native()));
     RETURN_IF_ERROR(CommitFile(spill_.get(), spill_path_, store_.root_ / file));
@@ -65,6 +65,14 @@ void ContentStore::Discard(const Path& path) {
   discards_.emplace_back(std::async(std::launch::async, RemoveTree, doomed));
 }
 
+absl::Status ContentStore::SetAside(const Path& path) {
+  const Path target = root_ / "lost+found" /
+                      absl::StrCat(path.parent_path().filename().native(), "-", path.filename().native(), "-",
+                                   absl::Hex(++scratch_names_));
+  RETURN_IF_ERROR(MakeFolders(target.parent_path()));
+  return rename(path.c_str(), target.c_str()) == 0 ? absl::OkStatus() : SystemError("move", path.native());
+}
+
 Bytes ContentStore::FreeBytes() const {
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(root_, error);
@@ -75,11 +83,9 @@ Bytes ContentStore::FreeBytes() const {
 absl::Status ContentStore::CheckRoom(uint64_t bytes) const {
   const Bytes free = FreeBytes();
   if (std::cmp_less_equal(bytes, free - kDiskReserve)) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("the store's disk is full: it has ", FormatBytes(free),
-                                                    " free, keeps ", FormatBytes(kDiskReserve),
-                                                    " in reserve, and needs ", FormatBytes(bytes),
-                                                    " more. Free some space, for example with `orrery gnn delete`, or "
-                                                    "`orrery jobs delete` and `orrery admin prune`"));
+  return Shortage("the store's disk is full: it has ", FormatBytes(free), " free, keeps ", FormatBytes(kDiskReserve),
+                  " in reserve, and needs ", FormatBytes(bytes),
+                  " more. Free some space, for example with `orrery gnn delete` or `orrery jobs delete --older-than`");
 }
 
 void ContentStore::AwaitDiscards() {
@@ -95,7 +101,7 @@ absl::StatusOr<std::optional<SharedBytes>> ContentStore::Read(std::string_view k
   ASSIGN_OR_RETURN(store::v1::ContentRecord record, ParseRecord<store::v1::ContentRecord>(key, *value));
   if (!record.has_file()) return SharedBytes(std::move(*record.mutable_data()));
   const absl::StatusOr<SharedBytes> bytes = SharedBytes::Read(root_ / record.file());
-  if (!bytes.ok()) return absl::DataLossError(bytes.status().message());
+  if (!bytes.ok()) return AsDataLoss(bytes.status());
   if (bytes->view().size() != record.size_bytes()) {
     return absl::DataLossError(absl::StrCat((root_ / record.file()).native(), " holds ", bytes->view().size(),
                                             " bytes, but was stored with ", record.size_bytes()));

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "base/os/file.h"
 #include "base/units.h"
+#include "storage/clock.h"
 #include "storage/database.h"
 
 namespace orrery::storage {
@@ -45,7 +46,8 @@ class ContentStore {
     UniqueFd spill_;
   };
 
-  ContentStore(Database& database, Path root) : database_(database), root_(std::move(root)) {}
+  ContentStore(Database& database, const StoreClock& clock, Path root)
+      : database_(database), clock_(clock), root_(std::move(root)) {}
 
   absl::StatusOr<std::optional<SharedBytes>> Read(std::string_view key) const;
 
@@ -58,7 +60,10 @@ class ContentStore {
   // The same, but the space is free when it returns.
   void Remove(const Path& path);
 
-  // While the lock is held, those two wait.
+  // Moves a folder that the database knows nothing of into lost+found/, for a person to look at.
+  absl::Status SetAside(const Path& path);
+
+  // While the lock is held, Discard() and Remove() wait.
   std::unique_lock<std::shared_mutex> HoldFiles() { return std::unique_lock(discarding_); }
 
   Bytes FreeBytes() const;
@@ -69,6 +74,7 @@ class ContentStore {
   // Waits until the space of all that was discarded is free.
   void AwaitDiscards();
 
+  const StoreClock& clock() const { return clock_; }
   const Path& root() const { return root_; }
   // Random, since a job's process can outlive a killed server for a moment, and must not write into another job's path.
   static uint64_t FirstScratchName();
@@ -77,6 +83,7 @@ class ContentStore {
 
  private:
   Database& database_;
+  const StoreClock& clock_;
   const Path root_;
   std::atomic<uint64_t> scratch_names_ = FirstScratchName();
   std::shared_mutex discarding_;

@@ -9,10 +9,10 @@
 
 namespace orrery::storage {
 
-absl::StatusOr<std::unique_ptr<Database>> Database::Open(const Path& folder) {
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const Path& folder, Mode mode) {
   // A private server opens the database while its user waits: keep the log to replay short, and start few threads.
   rocksdb::Options options;
-  options.create_if_missing = true;
+  options.create_if_missing = mode == Mode::kCreateIfMissing;
   options.write_buffer_size = 8 << 20;
   options.max_file_opening_threads = 1;
   options.max_open_files = 256;
@@ -22,7 +22,8 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const Path& folder) {
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   std::unique_ptr<rocksdb::DB> db;
-  RETURN_IF_ERROR(ToStatus(rocksdb::DB::Open(options, folder.native(), &db)));
+  RETURN_IF_ERROR(ToStatus(mode == Mode::kReadOnly ? rocksdb::DB::OpenForReadOnly(options, folder.native(), &db)
+                                                   : rocksdb::DB::Open(options, folder.native(), &db)));
   return std::unique_ptr<Database>(new Database(std::move(db)));
 }
 
@@ -46,6 +47,8 @@ absl::Status Database::Write(const std::vector<Change>& changes) {
 }
 
 absl::Status Database::Sync() { return ToStatus(db_->SyncWAL()); }
+
+absl::Status Database::Compact() { return ToStatus(db_->CompactRange({}, nullptr, nullptr)); }
 
 absl::Status Database::Checkpoint(const Path& folder) {
   rocksdb::Checkpoint* made = nullptr;

@@ -17,7 +17,11 @@ absl::Status LinkFile(const Path& from, const Path& to) {
   RETURN_IF_ERROR(MakeFolders(to.parent_path()));
   if (link(from.c_str(), to.c_str()) == 0) return absl::OkStatus();
   const absl::StatusOr<SharedBytes> bytes = SharedBytes::Read(from);
-  return bytes.ok() ? WriteDurably(to, bytes->view()) : absl::DataLossError(bytes.status().message());
+  return bytes.ok() ? WriteDurably(to, bytes->view()) : AsDataLoss(bytes.status());
+}
+
+absl::Status AsDataLoss(const absl::Status& status) {
+  return status.ok() || IsShortage(status) ? status : absl::DataLossError(status.message());
 }
 
 }  // namespace orrery::storage

@@ -24,16 +24,6 @@ std::string Key(Kind kind, std::string_view name) {
   return absl::StrCat(kind == Kind::kGraph ? "graph/" : "embeddings/", name);
 }
 
-absl::StatusOr<uint64_t> SizeOfTree(const Path& folder) {
-  ASSIGN_OR_RETURN(const std::vector<Path> files, ListTree(folder));
-  uint64_t total = 0;
-  for (const Path& file : files) {
-    ASSIGN_OR_RETURN(const uint64_t size, SizeOfFile(folder / file));
-    total += size;
-  }
-  return total;
-}
-
 template <typename Description>
 void Stamp(Description& description, uint32_t version, uint64_t size) {
   description.set_version(version);
@@ -60,14 +50,10 @@ absl::Status GnnStore::Use(Kind kind, std::string_view name,
 
 absl::StatusOr<std::vector<Record>> GnnStore::List(Kind kind) const {
   std::vector<Record> records;
-  absl::Status damage;
-  RETURN_IF_ERROR(database_.Scan(Key(kind, ""), [&](std::string_view key, std::string_view value) {
-    absl::StatusOr<Record> record = ParseRecord<Record>(key, value);
-    damage = record.status();
-    if (record.ok() && !record->job_id().empty()) records.push_back(*std::move(record));
-    return damage.ok();
+  RETURN_IF_ERROR(database_.ForEach<Record>(Key(kind, ""), [&](std::string_view, Record& record) {
+    if (!record.job_id().empty()) records.push_back(std::move(record));
+    return absl::OkStatus();
   }));
-  RETURN_IF_ERROR(damage);
   return records;
 }
 
@@ -75,6 +61,7 @@ absl::Status GnnStore::Publish(Kind kind, std::string_view name, const Path& fol
   const Path target = FolderOf(kind) / record.job_id();
   ASSIGN_OR_RETURN(const uint64_t size, SizeOfTree(folder));
   ASSIGN_OR_RETURN(const UniqueFd opened, OpenFile(folder, O_RDONLY | O_DIRECTORY));
+  content_.Remove(target);  // An earlier attempt may have come this far.
   RETURN_IF_ERROR(CommitFile(opened.get(), folder, target));
 
   std::unique_lock lock(mutex_);

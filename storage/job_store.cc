@@ -45,11 +45,16 @@ std::vector<Database::Change> RecordChanges(const JobRecord& record) {
 
 }  // namespace
 
-absl::Status JobStore::Create(JobRecord& record, std::string request) {
-  RETURN_IF_ERROR(content_.CheckRoom(request.size()));
+absl::StatusOr<uint64_t> JobStore::LastId() const {
   ASSIGN_OR_RETURN(const std::optional<std::string> last, database_.Get(kLastIdKey));
   uint64_t number = 0;
   if (last && !absl::SimpleAtoi(*last, &number)) return absl::DataLossError("the store's job counter is damaged");
+  return number;
+}
+
+absl::Status JobStore::Create(JobRecord& record, std::string request) {
+  RETURN_IF_ERROR(content_.CheckRoom(request.size()));
+  ASSIGN_OR_RETURN(const uint64_t number, LastId());
   const std::string id = absl::StrCat(number + 1);
   record.mutable_job()->set_id(id);
   std::vector<Database::Change> changes = RecordChanges(record);

@@ -54,6 +54,12 @@ class JobStore {
   // Where a job may keep what it needs to carry on after a restart. It goes when Update() records the job's end.
   Path WorkFolder(std::string_view id) const;
 
+  // The number of the last id given out; 0 if none was.
+  absl::StatusOr<uint64_t> LastId() const;
+
+  // Seconds by the store's clock, for JobRecord.end_clock_s.
+  int64_t Now() const { return content_.clock().Now(); }
+
   // Removes the files that a crash in the middle of Update() or Delete() left.
   absl::Status RemoveOrphanedFiles();
 

@@ -25,13 +25,24 @@ absl::Status CheckFormat(const Path& folder);
 // Thread-safe. One process at a time can have a store open.
 class Store {
  public:
-  // Creates the store if there is none. One of a newer format is refused before anything is written.
+  // Creates the store if there is none, and closes its folder to other users. One of a newer format, or without its
+  // database, is refused before anything is written.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const Path& folder);
+  ~Store();
 
-  // Makes `folder`, which should lie in scratch space, a copy of the store as it is now, mostly of hard links. Work
-  // folders are left out. Returns the paths of its files within it, with kFormatFile last.
+  // Makes `folder`, which should lie in scratch space, a copy of the store as it is now, mostly of hard links: the
+  // database, and every file that it names, or else an error. Returns the paths within it, with kFormatFile last.
   absl::StatusOr<std::vector<Path>> Snapshot(const Path& folder);
 
+  // The bytes on disk, without graphs and embedding sets. Fails now and then while files come and go.
+  absl::StatusOr<uint64_t> SizeOfJobs() const;
+
+  absl::Status Compact() { return database_->Compact(); }
+
+  // How many folders Open() moved into lost+found/.
+  int set_aside() const { return set_aside_; }
+
+  StoreClock& clock() { return clock_; }
   GnnStore& gnn() { return gnn_; }
   ContentStore& content() { return content_; }
   BlobStore& blobs() { return blobs_; }
@@ -40,13 +51,16 @@ class Store {
 
  private:
   Store(std::unique_ptr<Database> database, const Path& folder);
+  absl::Status SetAsideUnknownFolders();
 
   std::unique_ptr<Database> database_;
+  StoreClock clock_;
   ContentStore content_;
   GnnStore gnn_;
   BlobStore blobs_;
   JobStore jobs_;
   CalibrationStore calibrations_;
+  int set_aside_ = 0;
 };
 
 }  // namespace orrery::storage

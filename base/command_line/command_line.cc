@@ -65,11 +65,11 @@ void Command::Option(const std::string& names, const std::string& value_name, co
 }
 
 void Command::Argument(const std::string& name, Count count, const std::string& help, Setter set) {
-  CLI::Option* argument =
-      app_.add_option(name, Callback(name, std::move(set)), "")->required(count != Count::kOptional);
-  if (count == Count::kOneOrMore) argument->expected(1, -1)->allow_extra_args();
-  absl::StrAppend(&arguments_, " ", count == Count::kOptional ? "[" + name + "]" : name,
-                  count == Count::kOneOrMore ? "..." : "");
+  const bool required = count == Count::kOne || count == Count::kOneOrMore;
+  const bool many = count == Count::kOneOrMore || count == Count::kAny;
+  CLI::Option* argument = app_.add_option(name, Callback(name, std::move(set)), "")->required(required);
+  if (many) argument->expected(1, -1)->allow_extra_args();
+  absl::StrAppend(&arguments_, " ", required ? name : "[" + name + "]", many ? "..." : "");
   entries_.push_back({"Arguments", name, "", help});
 }
 

@@ -41,7 +41,7 @@ class Command {
   void Option(const std::string& names, const std::string& value_name, const std::string& help, Setter set);
   void Option(const std::string& names, const std::string& value_name, const std::string& help, std::string& target);
 
-  enum class Count { kOne, kOptional, kOneOrMore };
+  enum class Count { kOne, kOptional, kOneOrMore, kAny };
   void Argument(const std::string& name, Count count, const std::string& help, Setter set);
 
   // What completion offers for the last option or argument, as in "a|b".

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace orrery {
 
@@ -41,6 +42,11 @@ absl::StatusOr<double> ParsePositive(std::string_view text) {
   const double value = ParseNonNegative(text).value_or(0);
   if (value == 0) return BadInput(Quoted(text), " is not a number above 0");
   return value;
+}
+
+absl::StatusOr<std::chrono::seconds> ParseAge(std::string_view text) {
+  ASSIGN_OR_RETURN(const double nanos, ParseNanos(text));
+  return std::chrono::seconds(static_cast<int64_t>(std::min<double>(std::ceil(nanos / 1e9), UINT32_MAX)));
 }
 
 absl::StatusOr<bool> ParseOnOff(std::string_view text) {

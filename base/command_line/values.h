@@ -1,6 +1,7 @@
 // Values of options, and setters that parse them. Quantities with units are in base/units.h.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -23,6 +24,9 @@ absl::StatusOr<uint64_t> ParseLargeCount(std::string_view text);
 // Finite, and at least 0 or above 0.
 absl::StatusOr<double> ParseNonNegative(std::string_view text);
 absl::StatusOr<double> ParsePositive(std::string_view text);
+
+// A time such as "30d", rounded up to whole seconds, of which at most 2^32 - 1 count.
+absl::StatusOr<std::chrono::seconds> ParseAge(std::string_view text);
 
 // 1, 0, true, false, yes, no, on or off.
 absl::StatusOr<bool> ParseOnOff(std::string_view text);

@@ -13,8 +13,11 @@ namespace orrery {
 inline constexpr const char* kAuthorizationKey = "authorization";
 inline constexpr const char* kBearerScheme = "Bearer ";
 
-// One token a line, and at least one in all.
+// One token a line, and at least one in all. '#' starts a comment.
 absl::StatusOr<std::vector<std::string>> ReadTokens(const Path& file);
+
+// 256 random bits, in hex.
+absl::StatusOr<std::string> NewToken();
 
 // One side's part in TLS. Any of it may be empty.
 struct TlsFiles {

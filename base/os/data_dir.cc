@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "base/os/identity.h"
 #include "base/status.h"
 
@@ -23,20 +21,15 @@ absl::StatusOr<DataDir> DataDir::Find(const std::string& chosen) {
 }
 
 absl::Status DataDir::Create() const {
-  if (!IsFolder(root_)) {
-    RETURN_IF_ERROR(MakeFolders(root_));
-    chmod(root_.c_str(), S_IRWXU);
-  }
-  if (mkdir(run().c_str(), S_IRWXU) != 0 && errno != EEXIST) return SystemError("make the folder", run().native());
   struct stat info{};
-  if (stat(run().c_str(), &info) != 0) return SystemError("examine", run().native());
-  if (info.st_uid != geteuid()) {
+  if (stat(run().c_str(), &info) == 0 && info.st_uid != geteuid()) {
     return absl::FailedPreconditionError(
         absl::StrCat(root_.native(), " is another user's data directory; choose your own with --data-dir"));
   }
-  const bool open_to_others = (info.st_mode & (S_IRWXG | S_IRWXO)) != 0;
-  if (open_to_others && chmod(run().c_str(), S_IRWXU) != 0) return SystemError("protect", run().native());
-  return absl::OkStatus();
+  RETURN_IF_ERROR(MakeFolders(root_));
+  // A folder that holds other things, or is a volume of another owner, keeps its mode. What we put in it is private.
+  if (std::error_code unknown; std::filesystem::is_empty(root_, unknown)) chmod(root_.c_str(), S_IRWXU);
+  return MakePrivateFolder(run());
 }
 
 absl::StatusOr<ShortSocketPath> ShortSocketPath::To(const Path& socket) {

@@ -20,6 +20,8 @@ class DataDir {
   const Path& root() const { return root_; }
   Path store() const { return root_ / "store"; }
   Path log() const { return root_ / "orreryd.log"; }
+  Path token() const { return root_ / "token"; }
+  Path retention() const { return root_ / "retention"; }
   Path run() const { return root_ / "run"; }
   Path socket() const { return run() / "orreryd.sock"; }
 

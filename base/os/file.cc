@@ -185,6 +185,16 @@ absl::StatusOr<uint64_t> SizeOfFile(const Path& path) {
   return info.st_size;
 }
 
+absl::StatusOr<uint64_t> SizeOfTree(const Path& folder) {
+  ASSIGN_OR_RETURN(const std::vector<Path> files, ListTree(folder));
+  uint64_t total = 0;
+  for (const Path& file : files) {
+    ASSIGN_OR_RETURN(const uint64_t size, SizeOfFile(folder / file));
+    total += size;
+  }
+  return total;
+}
+
 void RemoveTree(const Path& path) {
   std::error_code ignored;
   std::filesystem::remove_all(path, ignored);

@@ -89,6 +89,7 @@ absl::StatusOr<std::vector<std::string>> ListFolder(const Path& path);
 absl::StatusOr<std::vector<Path>> ListTree(const Path& folder);
 
 absl::StatusOr<uint64_t> SizeOfFile(const Path& path);
+absl::StatusOr<uint64_t> SizeOfTree(const Path& folder);
 
 // Removes a file or a folder with all in it, as far as it can.
 void RemoveTree(const Path& path);

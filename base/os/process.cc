@@ -3,10 +3,13 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cmath>
 #include <csignal>
 #include <cstring>
@@ -24,7 +27,8 @@ absl::StatusOr<Pipe> MakePipe() {
   return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
 
-absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const std::vector<int>& fds) {
+absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const std::vector<int>& fds,
+                            const std::vector<std::string_view>& withheld) {
   const int count = static_cast<int>(fds.size());
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -57,8 +61,14 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const std::vec
   words.reserve(argv.size() + 1);
   for (const std::string& word : argv) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
+  std::vector<char*> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto starts_entry = [&](std::string_view prefix) { return std::string_view(*entry).starts_with(prefix); };
+    if (std::ranges::none_of(withheld, starts_entry)) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], &actions, &attributes, words.data(), environ);
+  const int error = posix_spawnp(&child, words[0], &actions, &attributes, words.data(), environment.data());
   posix_spawnattr_destroy(&attributes);
   errno = error;
   if (error != 0) return SystemError("run", argv[0]);
@@ -91,6 +101,13 @@ int AvailableCores() {
   const int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
   static const std::optional<double> quota = ReadCgroupLimits().cores;
   return quota && *quota < count ? static_cast<int>(std::ceil(*quota)) : count;
+}
+
+int RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (const rlimit raised = {limit.rlim_max, limit.rlim_max}; setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
 }
 
 }  // namespace orrery

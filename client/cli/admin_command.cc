@@ -45,9 +45,7 @@ void AddPrune(Command& admin, Session& session) {
                                       "orrery jobs delete 7\norrery admin prune --unused-for 0s");
   const auto request = std::make_shared<v1::PruneFilesRequest>();
   command.Option("--unused-for", "TIME", "Spare those that were sent or asked for in this time [1h]",
-                 Parsed(ParseNanos, [request](double nanos) {
-                   request->set_unused_for_s(static_cast<uint32_t>(std::min<double>(nanos / 1e9, UINT32_MAX)));
-                 }));
+                 Parsed(ParseAge, [request](std::chrono::seconds age) { request->set_unused_for_s(age.count()); }));
   command.Action([&session, request] {
     RETURN_IF_ERROR(session.RefuseDetach());
     ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
@@ -56,11 +54,36 @@ void AddPrune(Command& admin, Session& session) {
   });
 }
 
+absl::Status ShowRetention(Session& session, std::optional<std::chrono::seconds> wanted) {
+  RETURN_IF_ERROR(session.RefuseDetach());
+  ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
+  if (wanted) RETURN_IF_ERROR(client->SetRetention(*wanted));
+  ASSIGN_OR_RETURN(const v1::ServerStatus status, client->Status());
+  return session.Show(status, absl::StrCat("Ended jobs and unused uploads are kept ", RetentionText(status), ".\n"));
+}
+
+void AddRetention(Command& admin, Session& session) {
+  Command& command = admin.Subcommand("retention", "Show or set how long the private server keeps ended jobs",
+                                      "orrery admin retention 30d\norrery admin retention off");
+  const auto wanted = std::make_shared<std::optional<std::chrono::seconds>>();
+  command.Argument("TIME", Command::Count::kOptional, "Such as 30d, or off", [wanted](const std::string& text) {
+    ASSIGN_OR_RETURN(*wanted, ParseAge(text == "off" ? "0s" : text));
+    return text != "off" && *wanted == std::chrono::seconds(0) ? BadInput("the least is 1s; `off` keeps everything")
+                                                               : absl::OkStatus();
+  });
+  command.Action([&session, wanted] { return ShowRetention(session, *wanted); });
+}
+
 }  // namespace
+
+std::string RetentionText(const v1::ServerStatus& status) {
+  if (status.retention_s() == 0) return "until they are deleted";
+  return "for " + FormatNanos(static_cast<double>(status.retention_s()) * 1e9);
+}
 
 void AddAdminCommand(Command& program, Session& session) {
   Command& admin =
-      program.Subcommand("admin", "Back up, restore and prune a store", "orrery admin backup backups/monday");
+      program.Subcommand("admin", "Back up, restore and trim a store", "orrery admin backup backups/monday");
   const auto folder = std::make_shared<Path>();
   const auto add = [&](const char* name, const char* summary, const char* example, const char* argument,
                        absl::Status (*action)(Session&, const Path&)) {
@@ -79,6 +102,7 @@ void AddAdminCommand(Command& program, Session& session) {
   add("restore", "Check a backup, and make it the store of a data directory that has none",
       "orrery admin restore backups/monday --data-dir restored", "The backup", RestoreStore);
   AddPrune(admin, session);
+  AddRetention(admin, session);
 }
 
 }  // namespace orrery::cli

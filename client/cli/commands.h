@@ -29,6 +29,7 @@ class Prediction;
 class ReportResult;
 class RunTable;
 class RunsCalibration;
+class ServerStatus;
 class SimulateRequest;
 class SimulateResult;
 class SpotCalibration;
@@ -52,6 +53,9 @@ inline constexpr const char* kCollectiveChoices =
 
 // `orrery` with all of its commands. `session` must outlive it.
 std::unique_ptr<Command> DeclareProgram(Session& session);
+
+// Completes "Ended jobs are kept".
+std::string RetentionText(const v1::ServerStatus& status);
 
 void AddSimulateCommand(Command& program, Session& session);
 void AddTopologyCommand(Command& program, Session& session);

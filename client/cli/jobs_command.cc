@@ -17,6 +17,7 @@ namespace {
 struct Options {
   std::vector<std::string> ids;
   size_t limit = SIZE_MAX;
+  std::optional<std::chrono::seconds> older_than;
   RunFolderOptions run_folder;
   std::string artifacts_dir;
 };
@@ -80,8 +81,22 @@ absl::Status Cancel(Session& session, const Options& options) {
                                    StateName(job), ".\n"));
 }
 
+absl::Status DeleteOld(Session& session, client::Client& client, std::chrono::seconds age) {
+  ASSIGN_OR_RETURN(const v1::DeleteOldJobsResponse gone, client.DeleteOlderThan(age));
+  if (gone.spared_jobs() > 0) {
+    Say("note",
+        absl::StrCat(
+            "kept ", Counted(gone.spared_jobs(), "job"), " that only the calendar makes old enough. ",
+            "A step of the clock, and time with the host switched off, do not count; give a shorter time or ids"));
+  }
+  return session.Show(
+      gone, absl::StrCat("Deleted ", Counted(gone.jobs(), "job"), " and ", Counted(gone.uploads(), "upload"), ".\n"));
+}
+
 absl::Status Delete(Session& session, const Options& options) {
+  if (options.ids.empty() != options.older_than.has_value()) return BadInput("give either ids or --older-than");
   ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
+  if (options.older_than) return DeleteOld(session, *client, *options.older_than);
   for (const std::string& id : options.ids) RETURN_IF_ERROR(client->Delete(id));
   return session.Show(v1::DeleteJobResponse(), absl::StrCat("Deleted ", Counted(options.ids.size(), "job"), ".\n"));
 }
@@ -120,8 +135,11 @@ void AddJobsCommand(Command& program, Session& session) {
   result.Option("--artifacts", "DIR", "Write the files of any job here, under their own names", options->artifacts_dir);
   add("cancel", "Stop a job, and wait until it has stopped", "orrery jobs cancel 7", Cancel)
       .Argument("ID", Command::Count::kOne, "The job", add_id);
-  add("delete", "Remove ended jobs with their results and files", "orrery jobs delete 7 8", Delete)
-      .Argument("ID", Command::Count::kOneOrMore, "The jobs", add_id);
+  Command& remove = add("delete", "Remove ended jobs with their results and files",
+                        "orrery jobs delete 7 8\norrery jobs delete --older-than 30d", Delete);
+  remove.Argument("ID", Command::Count::kAny, "The jobs", add_id);
+  remove.Option("--older-than", "TIME", "All that ended this long ago, and the uploads that only they needed",
+                Into(options->older_than, ParseAge));
 }
 
 }  // namespace orrery::cli

@@ -22,10 +22,13 @@ constexpr const char* kNoServer = "No private server is running on this host.\n"
 absl::Status ShowStatus(Session& session) {
   ASSIGN_OR_RETURN(const v1::ServerStatus status, FindServer(session));
   if (!status.running()) return session.Show(status, kNoServer);
+  for (const std::string& warning : status.warnings()) Say("note", warning);
   std::vector<std::vector<std::string>> rows = {
       {"jobs", absl::StrCat(status.running_jobs(), " running, ", status.queued_jobs(), " queued")},
       {"address", status.address()},
       {"data", status.data_dir()},
+      {"stored", absl::StrCat(FormatBytes(static_cast<Bytes>(status.jobs_size_bytes())), " of jobs and uploads, kept ",
+                              RetentionText(status))},
       {"up for", FormatNanos(status.uptime_s() * 1e9)}};
   if (!status.metrics_address().empty())
     rows.push_back({"metrics", absl::StrCat("http://", status.metrics_address(), "/metrics")});

@@ -41,8 +41,8 @@ void Session::DeclareGlobalOptions(Command& program) {
   const auto add = [&](const std::string& name, const char* value_name, const char* help, std::string& target) {
     program.Option(name, value_name, help, [this, name, &target](const std::string& value) {
       target = value;
-      if (value.empty() && name.starts_with("--t"))
-        Say("note", absl::StrCat(name, " has no effect: its path is empty"));
+      // A shell variable that is not set must not switch a protection off.
+      if (value.empty() && name.starts_with("--t")) return BadInput("the path is empty");
       absl::StrAppend(&server_options_, " ", name, " ", ShellWord(value));
       return absl::OkStatus();
     });
@@ -54,6 +54,10 @@ void Session::DeclareGlobalOptions(Command& program) {
   add("--tls-ca", "FILE", "Use TLS, and trust these PEM authorities", options_.tls.authorities);
   add("--tls-cert", "FILE", "Show the server this PEM certificate", options_.tls.certificate);
   add("--tls-key", "FILE", "The PEM key of that certificate", options_.tls.key);
+  program.Flag("--insecure", "Send the token to another host even without TLS", [this](bool on) {
+    options_.insecure = on;
+    if (on) server_options_ += " --insecure";
+  });
 }
 
 absl::StatusOr<client::Client*> Session::Connect(bool start_server) {
@@ -63,6 +67,9 @@ absl::StatusOr<client::Client*> Session::Connect(bool start_server) {
     }
     if (uses_private_server() && (!options_.token_file.empty() || !options_.tls.empty())) {
       Say("note", "--token-file and the --tls options have no effect without --server");
+    }
+    if (options_.insecure && (uses_private_server() || options_.token_file.empty() || !options_.tls.empty())) {
+      Say("note", "--insecure has an effect only on a --token-file that goes to a --server without TLS");
     }
     options_.start_server = start_server;
     ASSIGN_OR_RETURN(client_, client::Client::Connect(options_));
@@ -118,7 +125,12 @@ absl::Status Session::FollowJob(const std::string& id, const Delivery& deliver) 
 
 absl::StatusOr<v1::Job> Session::Wait(const std::string& id, const std::stop_token& stop) {
   ProgressLine progress;
+  bool told_why = false;
   const auto show = [&](const v1::Job& job) {
+    // That may last, and a log has no progress line.
+    if (job.state() == v1::JOB_STATE_QUEUED && !job.stage().empty() && !std::exchange(told_why, true)) {
+      Say("note", absl::StrCat("job ", job.id(), " is ", job.stage()));
+    }
     if (!HasEnded(job)) progress.Show(job.stage().empty() ? StateName(job) : job.stage(), job.fraction());
   };
   return client_->Wait(id, show, stop);

@@ -67,6 +67,7 @@ absl::StatusOr<v1::SweepResult> Sweep(const v1::SweepRequest& request, const Job
                                 : point.has_spot() ? Spot(point.spot(), quiet, row)
                                                    : BadInput(point.error().empty() ? "nothing to run" : point.error());
     if (context.stop.stop_requested()) return absl::CancelledError("cancelled");
+    if (IsShortage(status)) return status;
     row.set_error(ToValidUtf8(status.message()));
   }
   return result;

@@ -38,7 +38,7 @@ def test_a_path_tells_nothing_of_folders_outside_the_roots(start_server):
 
 
 def test_a_file_inside_a_request_counts_as_an_upload(start_server):
-    with grpc.insecure_channel(start_server("--max-upload", "1MiB").address) as channel:
+    with grpc.insecure_channel(start_server("--insecure", "--max-upload", "1MiB").address) as channel:
         call = v1.SubmitJobRequest(request={"topology": {"fabric": {"file": {"name": "f", "content": b"x" * 2**21}}}})
         with pytest.raises(grpc.RpcError, match="f: this server takes files of at most 1 MiB"):
             channel.unary_unary("/orrery.v1.JobService/SubmitJob")(call.SerializeToString())
@@ -66,17 +66,17 @@ def test_the_points_of_a_sweep_share_one_copy_of_a_calibration(client):
 
 @pytest.fixture
 def guarded(start_server):
-    Path("token").write_text(f"# For the tests\n{TOKEN}\n")
+    Path("token").write_text(f"#somebody@example.com\n#{TOKEN[::-1]}\n{TOKEN}\n")
     return lambda *options: start_server("--token-file", "token", *options)
 
 
 def test_only_the_right_token_is_let_in(guarded):
     address = guarded().address
-    Path("saved").write_bytes(f"\r\n {TOKEN} \r\nanother\r\n".encode("utf-16"))
+    Path("saved").write_bytes(b"#Zo\xeb@example.com\r\n %s#mine\r\nanother\r\n" % TOKEN.encode())
     for right in ({"token": TOKEN}, {"token_file": "saved"}):
         with orrery.Client(address, **right) as client:
             assert client.topology(fabric={"spec": "switch:4"}).hosts == 4
-    for wrong in ({}, {"token": TOKEN[::-1]}):
+    for wrong in ({}, {"token": TOKEN[::-1]}, {"token": f"#{TOKEN[::-1]}"}, {"token": "#somebody@example.com"}):
         with orrery.Client(address, **wrong) as client, pytest.raises(orrery.AccessDenied):
             client.status()
 
@@ -92,6 +92,7 @@ def test_only_the_right_token_is_let_in(guarded):
         ({"tls_ca": SOURCE / "LICENSE"}, "PEM"),
         ({"tls_cert": "a"}, "go together"),
         ({"token": "a"}, "named server"),
+        ({"server": "orrery.invalid:7411", "token": "a"}, "in clear"),
     ],
 )
 def test_wrong_credentials_are_refused_before_any_call(options, cause):

@@ -51,7 +51,9 @@ def publish(client):
 
 
 class Server:
-    def __init__(self, folder, options):
+    def __init__(self, folder, options, wrapper=()):
+        self.folder = folder
+        self.wrapper = wrapper
         self.log = folder.with_suffix(".log")
         self.options = ["--data-dir", folder, "--metrics-listen", "127.0.0.1:0", *options]
         self.address = "127.0.0.1:0"
@@ -59,7 +61,9 @@ class Server:
 
     def start(self):
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(["orreryd", "--listen", self.address, *self.options], stderr=log)
+            self.process = subprocess.Popen(
+                [*self.wrapper, "orreryd", "--listen", self.address, *self.options], stderr=log
+            )
         self.address = self._await(r"listening on (127\.0\.0\.1:\d+)\s")
         self.metrics = self._await(r"http://(\S+)/metrics")
 
@@ -80,6 +84,7 @@ def sandbox(tmp_path, monkeypatch):
     tools = [BUILD / "bin", TOOLCHAIN / "python/bin", TOOLCHAIN / "build/bin"]
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, tools)), prepend=os.pathsep)
     monkeypatch.setenv("ORRERY_DATA_DIR", str(tmp_path / "private"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("no_proxy", "*")
     for name in ("ORRERY_SERVER", "ORRERY_TOKEN_FILE"):
         monkeypatch.delenv(name, raising=False)
@@ -94,8 +99,8 @@ def sandbox(tmp_path, monkeypatch):
 def start_server(tmp_path):
     servers = []
 
-    def start(*options):
-        servers.append(Server(tmp_path / f"server{len(servers)}", options))
+    def start(*options, wrapper=()):
+        servers.append(Server(tmp_path / f"server{len(servers)}", options, wrapper))
         return servers[-1]
 
     yield start

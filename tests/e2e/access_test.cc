@@ -21,18 +21,16 @@ void MakeCertificate(Sandbox& box, const std::string& name, const std::string& a
 
 TEST(Access, OnlyAListedTokenIsAdmittedAndNoneIsLogged) {
   Sandbox box;
-  box.Write("tokens",
-            "\xEF\xBB\xBF# Alice and Bob\r\nsesame-1\r\n\r\n  sesame-2 \r\n#sesame-3\r\n#sesame-of-many-letters");
+  box.Write("tokens", "#somebody@example.com\r\nsesame-1 # Alice\r\n\r\n  sesame-2 \r\n#sesame-of-many-letters");
   box.Write("second", "sesame-2");
-  box.Write("third", "#sesame-of-many-letters");
-  box.Write("wrong", "sesame-3\n");
+  box.Write("wrong", "sesame-of-many-letters\n");
   const auto server = StartSharedServer(box, "orreryd --token-file tokens");
   EXPECT_THAT(box.Orrery("--token-file tokens topology switch:2"), Succeeds());
   EXPECT_THAT(box.Orrery("--token-file second jobs result 1").out, HasSubstr("2 hosts"));
-  EXPECT_THAT(server->AwaitLine("warning: "), HasSubstr("starts with '#' is a token"));
-  EXPECT_THAT(box.Orrery("--token-file third jobs list"), Succeeds());
   EXPECT_THAT(box.Orrery("--token-file wrong jobs list"), Exits(1, "the token is not one of this server's"));
-  EXPECT_THAT(box.Orrery("--token-file tokens --tls-ca '' jobs list"), Exits(0, "--tls-ca has no effect"));
+  for (const std::string flag : {"--tls-ca", "--tls-cert", "--tls-key", "--token-file"}) {
+    EXPECT_THAT(box.Orrery(flag + " '' jobs list"), Exits(2, flag + ": the path is empty"));
+  }
   box.Write("large.txt", std::string(100'000, '\n'));
   for (const char* command :
        {"jobs list", "jobs watch 1", "topology large.txt", "calibration list", "gnn list", "server status"}) {
@@ -52,6 +50,7 @@ TEST(Access, TlsProvesTheServerAndMutualTlsTheClient) {
   const std::string tls = "orreryd --tls-cert server.pem --tls-key server.key";
   auto server = StartSharedServer(box, tls);
   EXPECT_THAT(box.Orrery("--tls-ca ca.pem topology switch:2"), Succeeds());
+  EXPECT_THAT(box.Shell("HOME=/nowhere orrery --tls-ca ca.pem jobs list"), Exits(1, "this server needs a token"));
   EXPECT_THAT(box.Orrery("jobs list"), Exits(1, "give --tls-ca"));
   const Finished distrustful = box.Orrery("--tls-ca other.pem jobs list");
   EXPECT_THAT(distrustful, Exits(1, "Check --tls-ca"));
@@ -59,7 +58,8 @@ TEST(Access, TlsProvesTheServerAndMutualTlsTheClient) {
 
   server.reset();
   server = StartSharedServer(box, tls + " --tls-client-ca ca.pem");
-  EXPECT_THAT(box.Orrery("--tls-ca ca.pem --tls-cert alice.pem --tls-key alice.key jobs result 1"), Succeeds());
+  EXPECT_THAT(box.Shell("HOME=/nowhere orrery --tls-ca ca.pem --tls-cert alice.pem --tls-key alice.key jobs result 1"),
+              Succeeds());
   EXPECT_THAT(box.Orrery("--tls-ca ca.pem jobs list"), Exits(1, "cannot reach"));
   EXPECT_THAT(box.Orrery("--tls-ca ca.pem --tls-cert other.pem --tls-key other.key jobs list"),
               Exits(1, "cannot reach"));
@@ -81,8 +81,7 @@ TEST(Access, AnOpenAddressNeedsProtectionOrAFlag) {
   box.Write("tokens", "sesame\n");
   EXPECT_THAT(box.Shell(open), Exits(2, "or else --insecure"));
   for (const auto& [flags, warning] :
-       {std::pair(" --token-file tokens", "travel in clear"), std::pair(" --insecure", "whoever can connect"),
-        std::pair(" --allow-insecure", "whoever can connect")}) {
+       {std::pair(" --token-file tokens", "travel in clear"), std::pair(" --insecure", "whoever can connect")}) {
     const auto server = box.Start(open + flags);
     EXPECT_THAT(server->AwaitLine("warning: "), HasSubstr(warning));
     EXPECT_THAT(server->AwaitLine("is listening on "), HasSubstr("0.0.0.0:"));
@@ -94,6 +93,8 @@ TEST(Access, AServerRefusesToStartWithProtectionThatWouldNotWork) {
   MakeCertificate(box, "a");
   MakeCertificate(box, "b");
   box.Write("labels", "#alice\n# sesame-of-many-letters\n");
+  box.Write("marked", "\xEF\xBB\xBFsesame-1\n");
+  box.Write("glued", "sesame#of-many-letters\n");
   box.Write("blank", "\n\n");
   box.Write("spaced", "sesame-1\nbob sesame-2\n");
   box.Write("team/tokens", "sesame-1\n");
@@ -101,6 +102,9 @@ TEST(Access, AServerRefusesToStartWithProtectionThatWouldNotWork) {
 
            {"--allow-root absent", "absent is not a folder"},
            {"--token-file labels", "labels holds no token"},
+           {"--token-file marked", "marked:1: a line holds one token"},
+           {"--token-file glued", "glued:1: '#' starts a comment"},
+           {"--allow-insecure", "--allow-insecure"},
            {"--token-file blank", "blank holds no token"},
            {"--token-file ''", "--token-file"},
            {"--token-file spaced", "spaced:2: a line holds one token"},

@@ -26,7 +26,7 @@ class Grpc : public testing::Test {
  protected:
   Grpc() {
     box.Write("allowed/fabric.txt", "3 1 2\n2\n0 2 65Gbps 14us 0\n1 2 65Gbps 14us 0\n");
-    server = StartSharedServer(box, "orreryd --allow-root allowed");
+    server = StartSharedServer(box, "orreryd --insecure --allow-root allowed");
     channel =
         grpc::CreateChannel(box.Json<v1::ServerStatus>("server status").address(), grpc::InsecureChannelCredentials());
     jobs = v1::JobService::NewStub(channel);
@@ -184,7 +184,7 @@ TEST_F(Grpc, ReadsServerPathsOnlyBelowAnAllowedRoot) {
 
 TEST_F(Grpc, ChecksAServerPathAgainWhenItsJobRuns) {
   server.reset();
-  server = StartSharedServer(box, "orreryd --allow-root allowed --workers 1");
+  server = StartSharedServer(box, "orreryd --insecure --allow-root allowed --workers 1");
   jobs = v1::JobService::NewStub(
       grpc::CreateChannel(box.Json<v1::ServerStatus>("server status").address(), grpc::InsecureChannelCredentials()));
   box.Orrery(kLongSimulation + " --detach");

@@ -2,6 +2,7 @@
 #include "base/os/process.h"
 #include "orrery/v1/jobs.pb.h"
 #include "tests/e2e/jobs.h"
+#include "tests/support/eventually.h"
 
 namespace orrery {
 namespace {
@@ -60,7 +61,7 @@ TEST(Limits, AJobIsStoppedWhenItsTimeIsUpAndLaterForgotten) {
   EXPECT_THAT(box.Orrery(hold), Exits(2, "limit of 1 s (--max-job-time)"));
   server.reset();
   server = StartSharedServer(box, "orreryd --retention 1s");
-  EXPECT_EQ(server->AwaitLine("past --retention: "), "jobs 1, uploads 0");
+  EXPECT_EQ(server->AwaitLine("past the retention: "), "jobs 1, uploads 0");
   EXPECT_THAT(box.Orrery("jobs result 1"), Exits(2, "there is no job"));
 }
 
@@ -113,7 +114,8 @@ TEST(Limits, ASweepGivesItsMemoryToAJobThatWaits) {
   const auto server = StartSharedServer(box, "orreryd --memory 200MiB");
   const std::string gate = (box.folder() / "gate").native();
   box.Orrery("--detach sweep --vary backend=ok:,hold:" + gate + " -- simulate --collective barrier --world 2");
-  ASSERT_TRUE(JobReaches(box, "1", "sweeping"));
+  // The stage appears before the first row does.
+  ASSERT_TRUE(Eventually([&] { return box.Json<v1::ListJobsResponse>("jobs list").jobs(0).fraction() == 0.5; }));
   EXPECT_THAT(box.Orrery("topology ok:"), Succeeds());
   box.Write("gate", "");
   EXPECT_EQ(box.Json<v1::SweepResult>("jobs result 1").resumed_points(), 1);

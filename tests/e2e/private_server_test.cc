@@ -122,11 +122,23 @@ TEST(PrivateServer, OneOnAnotherHostStepsAsideUnlessItIsBusy) {
   EXPECT_NE(ServerPid(box), first);
 }
 
-TEST(PrivateServer, TakesOverFromADeadOneOnAnotherHost) {
+TEST(PrivateServer, SilenceOnAnotherHostIsNoProofOfDeath) {
   Sandbox box;
   box.Orrery("topology switch:2");
+  KillServer(box);  // As seen from here, that is a paused server whose lock is local to its host.
+  MoveServerToAnotherHost(box);
+  EXPECT_THAT(box.Orrery("jobs result 1"), Exits(1, "may only be paused"));
+  RemoveTree(box.data_dir() / "run");
+  EXPECT_THAT(box.Orrery("jobs result 1"), Succeeds());
+}
+
+TEST(PrivateServer, OnALocalDiskTheLockProvesAContainerOfAnotherNameDead) {
+  Sandbox box;
+  box.Orrery("topology switch:2");
+  if (box.Read(box.data_dir() / "run/lock").empty()) GTEST_SKIP() << "the temporary folder is not on a local disk";
   KillServer(box);
   MoveServerToAnotherHost(box);
+  box.Write(box.data_dir() / "run/lock", "login2");
   EXPECT_THAT(box.Orrery("jobs result 1"), Succeeds());
 }
 

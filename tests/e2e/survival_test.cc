@@ -65,18 +65,81 @@ TEST(Backup, ARestoredStoreHasAllThatWasAcknowledgedAndResumesTheRest) {
   ExpectTheFixturesContent(box);
 }
 
+TEST(StoreFixture, WithoutItsDatabaseItIsRefusedUntouched) {
+  Sandbox box;
+  UseTheFixture(box);
+  const Path store = box.data_dir() / "store";
+  std::filesystem::rename(store / "db", box.folder() / "aside");
+  const std::vector<Path> before = ListTree(store).value();
+  EXPECT_THAT(box.Orrery("jobs list"), Exits(1, "is missing: there is no db/CURRENT"));
+  ASSERT_THAT(MakeFolders(store / "db"), IsOk());
+  EXPECT_THAT(box.Orrery("jobs list"), Exits(1, "is missing: there is no db/CURRENT"));
+  EXPECT_THAT(ListTree(store), IsOkAndHolds(before));
+  std::filesystem::rename(box.folder() / "aside", store / "db");
+  ExpectTheFixturesContent(box);
+}
+
+TEST(Backup, AFolderThatIsGoneOrCannotBeListedFailsIt) {
+  // A link to itself cannot be listed even by root.
+  for (const std::string damage :
+       {"rm -r graphs/3", "rm -r embeddings/4/rows", "mv graphs aside && ln -s graphs graphs"}) {
+    Sandbox box;
+    UseTheFixture(box);
+    ASSERT_THAT(box.Shell("orrery jobs list && cd $ORRERY_DATA_DIR/store && " + damage), Succeeds());
+    EXPECT_THAT(box.Orrery("admin backup saved"), Exits(1, "/store/")) << damage;
+    EXPECT_FALSE(IsFile(box.folder() / "saved/SHA256SUMS"));
+  }
+}
+
+TEST(Backup, FoldersThatWereOpenToAllAreClosed) {
+  Sandbox box;
+  UseTheFixture(box);
+  ASSERT_THAT(box.Shell("mkdir saved && chmod -R a+rX saved $ORRERY_DATA_DIR && orrery admin backup saved"),
+              Succeeds());
+  EXPECT_EQ(box.Shell("stat -c %a saved $ORRERY_DATA_DIR/store").out, "700\n700\n");
+}
+
+TEST(Survival, AWaitingCommandTakesNoOtherJobForItsOwn) {
+  Sandbox box;
+  const std::string hold = UseScriptedServer(box);
+  auto server = StartSharedServer(box);
+  const auto cli = box.Start("orrery " + hold);
+  ASSERT_TRUE(JobReaches(box, "1", "holding"));
+  ASSERT_THAT(box.Shell("export ORRERY_SERVER= ORRERY_DATA_DIR=other; orrery topology ok: && orrery server stop"),
+              Succeeds());
+  server.reset();
+  server = box.Start("orreryd --data-dir other --listen $ORRERY_SERVER");
+  const Finished finished = cli->Wait();
+  EXPECT_THAT(finished, Exits(2, "another job has that id"));
+  EXPECT_EQ(finished.out, "");
+}
+
+TEST(Survival, ASharedServersDeathsNeverFailAJob) {
+  Sandbox box;
+  const std::string hold = UseScriptedServer(box);
+  auto server = StartSharedServer(box);
+  box.Orrery(hold + " --detach");
+  for (int deaths = 0; deaths < 7; ++deaths) {
+    ASSERT_TRUE(JobReaches(box, "1", "holding"));
+    server.reset();
+    server = StartSharedServer(box);
+  }
+  box.Write("gate", "");
+  EXPECT_THAT(box.Orrery("jobs result 1"), Succeeds());
+}
+
 TEST(Backup, ItsChecksumsMayBeAsAnotherToolWritesThem) {
   Sandbox box;
   ASSERT_THAT(box.Orrery("topology switch:2 && orrery admin backup saved"), Succeeds());
-  ASSERT_THAT(
-      box.Shell(R"(sed -i -E 's|^(\w+)  (.*)|\U\1\E *./\2\r\n|; 1s|^|\xef\xbb\xbf# Monday\n|' saved/SHA256SUMS)"),
-      Succeeds());
+  ASSERT_THAT(box.Shell(R"(sed -i -E 's|^(\w+)  (.*)|\U\1\E *./\2\r\n|; 1s|^|# Monday\n|' saved/SHA256SUMS)"),
+              Succeeds());
   EXPECT_THAT(box.Orrery("admin restore saved --data-dir new"), Succeeds());
   EXPECT_THAT(box.Shell("cmp saved/FORMAT new/store/FORMAT"), Succeeds());
 }
 
 TEST(Backup, ADamagedOrNewerOneRestoresNothing) {
   Sandbox box;
+  UseTheFixture(box);
   ASSERT_THAT(box.Orrery("admin backup saved"), Succeeds());
   for (const auto& [damage, complaint] :
        std::map<std::string, std::string>{{"echo >>db/CURRENT", "copy/db/CURRENT has changed"},
@@ -84,6 +147,7 @@ TEST(Backup, ADamagedOrNewerOneRestoresNothing) {
                                           {"rm SHA256SUMS", "not finished"},
                                           {"sed -i '$d' SHA256SUMS", "is cut short"},
                                           {"sed -i 's|  db/|  ../|' SHA256SUMS", "SHA256SUMS:1: expected"},
+                                          {"rm -r graphs; sed -i /graphs/d SHA256SUMS", "the record graph/g"},
                                           {"echo orrery store 2 >FORMAT", "from a newer Orrery"}}) {
     ASSERT_THAT(box.Shell("rm -rf copy && cp -r saved copy && cd copy && " + damage), Succeeds());
     EXPECT_THAT(box.Orrery("admin restore copy --data-dir new").err, HasSubstr(complaint));
@@ -138,12 +202,13 @@ TEST(Survival, AFullDiskGivesErrorsAndThenRecovery) {
   box.Orrery("jobs cancel 4");
   EXPECT_THAT(server->AwaitLine("cannot record the end of job 4"), HasSubstr("the store's disk is full"));
   box.Write("gate", "");
-  EXPECT_THAT(box.Orrery("jobs watch 3"), Exits(1, "disk is full"));
+  EXPECT_THAT(server->AwaitLine("job 3 goes back to the queue"),
+              testing::AnyOf(HasSubstr("No space"), HasSubstr("full")));
   EXPECT_TRUE(JobReaches(box, "5", "waiting until the store can be written"));
   EXPECT_THAT(box.Orrery("jobs result 1"), Succeeds());
 
   RemoveTree(filler);
-  EXPECT_THAT(box.Orrery("jobs watch 5"), Succeeds());
+  EXPECT_THAT(box.Orrery("jobs watch 3 && orrery jobs watch 5"), Succeeds());
   EXPECT_THAT(box.Orrery("topology ok:"), Succeeds());
   for (const std::string id : {"3", "4"}) {
     EXPECT_TRUE(Eventually([&] { return box.Orrery("jobs delete " + id).status == 0; }));

@@ -1,4 +1,4 @@
-#include "server/job_queue.h"
+#include "server/queue/job_queue.h"
 
 #include <atomic>
 #include <random>
@@ -16,13 +16,16 @@ using absl::StatusCode;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-// Runs jobs named by a word: "hold" waits for `gate`, "fail" fails, and any other succeeds. Each writes an artifact.
+// Runs jobs named by a word: "hold" waits for `gate`, "short" finds no thread until then, "fail" fails, and any other
+// succeeds. Each writes an artifact.
 class Runner final : public JobRunner {
  public:
   absl::StatusOr<v1::JobResult> Run(const v1::JobRequest& request, const JobContext& context) const override {
     const std::string& word = request.topology().fabric().spec();
     RETURN_IF_ERROR(context.artifacts.Write(absl::StrCat("run-", ++runs), word));
     if (word == "fail") return BadInput("a.txt:3: wrong");
+    if (word == "short" && !gate)
+      throw std::system_error(std::make_error_code(std::errc::resource_unavailable_try_again));
     if (word == "hold") {
       context.progress("holding", 0.5);
       Eventually([&] { return gate || context.stop.stop_requested(); });
@@ -73,7 +76,7 @@ class JobQueueTest : public testing::Test {
   Runner runner;
   JobFiles files{nullptr, {}};
   EmbeddingSets sets{*store};
-  JobExecutor executor{*store, files, sets, runner};
+  JobExecutor executor{*store, files, sets, runner, {}};
   Metrics metrics;
   std::optional<JobQueue> queue;
 };
@@ -95,6 +98,23 @@ TEST_F(JobQueueTest, AFailedJobKeepsItsErrorAndNoOutput) {
   Restart(1);
   EXPECT_THAT(OutcomeOf(Await(Submit("fail"))), IsBadInput("a.txt:3: wrong"));
   EXPECT_THAT(store->jobs().ArtifactNames("1"), IsOkAndHolds(IsEmpty()));
+}
+
+TEST_F(JobQueueTest, AJobThatMeetsAShortageWaitsAndLetsOthersPass) {
+  Restart(1);
+  Submit("short");
+  Submit("short");
+  EXPECT_EQ(Await(Submit("c")).state(), v1::JOB_STATE_SUCCEEDED);
+  EXPECT_EQ(queue->Get("1")->state(), v1::JOB_STATE_QUEUED);
+  EXPECT_THAT(queue->Get("1")->stage(), testing::StartsWith("waiting: cannot start a thread"));
+  EXPECT_EQ(queue->Cancel("2")->state(), v1::JOB_STATE_CANCELLED);
+  runner.gate = true;
+  ASSERT_TRUE(Eventually([&] {
+    queue->Tend();
+    return HasEnded(*queue->Get("1"));
+  }));
+  EXPECT_EQ(queue->Get("1")->state(), v1::JOB_STATE_SUCCEEDED);
+  EXPECT_THAT(store->jobs().ArtifactNames("1"), IsOkAndHolds(ElementsAre("run-4")));
 }
 
 TEST_F(JobQueueTest, AJobCancelledInTheQueueNeverRuns) {
@@ -120,14 +140,12 @@ TEST_F(JobQueueTest, AStoppedJobResumesWithoutItsEarlierOutput) {
   EXPECT_THAT(store->jobs().ArtifactNames("1"), IsOkAndHolds(ElementsAre("run-2")));
 }
 
-TEST_F(JobQueueTest, RecoveryHonoursACancellationAndGivesUpAfterManyCrashes) {
+TEST_F(JobQueueTest, RecoveryHonoursACancellationAndNeverBlamesAJobForTheServersDeaths) {
   LeaveRunning(0, /*cancel_requested=*/true);
-  LeaveRunning(JobQueue::kMostCrashes - 1, false);
-  LeaveRunning(JobQueue::kMostCrashes - 2, false);
+  LeaveRunning(100, false);
   Restart(0);
   EXPECT_EQ(queue->Get("1")->state(), v1::JOB_STATE_CANCELLED);
-  EXPECT_THAT(OutcomeOf(*queue->Get("2")), FailsWith(StatusCode::kInternal, "the server died 5 times"));
-  EXPECT_EQ(queue->Get("3")->state(), v1::JOB_STATE_QUEUED);
+  EXPECT_EQ(queue->Get("2")->state(), v1::JOB_STATE_QUEUED);
 }
 
 TEST_F(JobQueueTest, UnderRacingClientsEveryWatcherSeesWhatTheStoreHolds) {

@@ -1,4 +1,4 @@
-#include "server/schedule.h"
+#include "server/queue/schedule.h"
 
 #include <map>
 #include <random>

@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "base/os/identity.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temp_folder.h"
 
@@ -111,11 +112,20 @@ TEST_F(StoreTest, DeletingAJobFreesItsFilesAndNotItsId) {
 
 TEST_F(StoreTest, OpeningClearsWhatACrashLeft) {
   NewJob();
+  ASSERT_THAT(store->jobs().Delete(NewJob()), IsOk());
   for (const char* name : {"scratch/1", "outputs/1/result", "outputs/2/result"})
     ASSERT_THAT(WriteFile(folder.path() / name, "x"), IsOk());
   Reopen();
   EXPECT_THAT(NamesIn(folder.path() / "scratch"), IsEmpty());
   EXPECT_THAT(NamesIn(folder.path() / "outputs"), ElementsAre("1"));
+}
+
+TEST_F(StoreTest, FilesThatAreNewerThanTheDatabaseAreSetAside) {
+  for (const char* name : {"graphs/1/edges", "outputs/2/result"})
+    ASSERT_THAT(WriteFile(folder.path() / name, "x"), IsOk());
+  Reopen();
+  EXPECT_EQ(store->set_aside(), 2);
+  EXPECT_EQ(ListTree(folder.path() / "lost+found")->size(), 2);
 }
 
 TEST_F(StoreTest, JobsAgreeWithAMapUnderRandomChanges) {
@@ -157,11 +167,11 @@ TEST_F(StoreTest, KeysAreThoseOfFormat1) {
     keys.emplace_back(key);
     return true;
   };
-  ASSERT_THAT(Database::Open(folder.path() / "db").value()->Scan("", collect), IsOk());
+  ASSERT_THAT(Database::Open(folder.path() / "db", Database::Mode::kExisting).value()->Scan("", collect), IsOk());
   EXPECT_THAT(keys, ElementsAre("artifact/00000000000000000001/out/a",
                                 "blob/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
-                                "job/00000000000000000001", "meta/last-job-id", "request-id/retry",
-                                "request/00000000000000000001", "result/00000000000000000001",
+                                "job/00000000000000000001", "meta/clock/" + HostName(), "meta/last-job-id",
+                                "request-id/retry", "request/00000000000000000001", "result/00000000000000000001",
                                 "unfinished/00000000000000000001"));
 }
 

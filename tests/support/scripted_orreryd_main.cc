@@ -17,7 +17,7 @@
 #include "base/os/file.h"
 #include "base/status.h"
 #include "orrery/v1/jobs.pb.h"
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 
 namespace orrery {
 namespace {

@@ -1,4 +1,4 @@
-"""Sweeps on a real Slurm. `make check-system` runs it."""
+"""Sweeps on a real Slurm, whose arrays hold two tasks. `make check-system` runs it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import subprocess
 import time
 import unittest
 from collections.abc import Callable
+from unittest import mock
 
 from sandbox import SandboxTest
 from shared_server import SharedServer
@@ -49,6 +50,19 @@ class SlurmTest(SandboxTest):
         partition("UP")
         self.assertEqual(self.orrery("jobs", "result", job)["rows"], self.orrery("sweep", *GRID)["rows"])
 
+    def test_ignores_the_users_filters(self) -> None:
+        filters = {
+            "SQUEUE_STATES": "CD",
+            "SQUEUE_PARTITION": "absent",
+            "SCANCEL_STATE": "SUSPENDED",
+            "SBATCH_WAIT": "1",
+        }
+        with mock.patch.dict(os.environ, filters):
+            rows = self.orrery("sweep", "--executor", "slurm", *GRID)["rows"]
+        self.assertEqual(rows, self.orrery("sweep", *GRID)["rows"])
+        self.orrery("jobs", "cancel", self.submit_held())
+        self.eventually(lambda: not tasks())
+
     def test_survives_a_requeued_task(self) -> None:
         job = self.orrery("--detach", "sweep", "--executor", "slurm", *SLOW)["id"]
         self.eventually(lambda: tasks("R"))
@@ -79,7 +93,10 @@ class SlurmTest(SandboxTest):
         ]
         partition("DOWN")
         self.addCleanup(partition, "UP")
-        with SharedServer(self.folder, "--allow-root", str(root)) as server, orrery.Client(server.address) as client:
+        with (
+            SharedServer(self.folder, "--allow-slurm", "--allow-root", str(root)) as server,
+            orrery.Client(server.address) as client,
+        ):
             job = client.sweep.submit(axes=["file"], points=points, slurm={})
             self.eventually(lambda: len(tasks("PD")) == 2)
             (root / "swapped").unlink()

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/command_line/values.h"
+#include "base/os/address.h"
 #include "base/os/credentials.h"
 #include "base/text.h"
 #include "base/trace_name.h"
@@ -17,7 +18,6 @@
 #include "engine/cluster/fabric/spec.h"
 #include "engine/cluster/workload/collective_kind.h"
 #include "orrery/v1/simulate.pb.h"
-#include "server/listen_address.h"
 #include "tests/fuzz/targets/target.h"
 
 namespace orrery::fuzz {
@@ -48,7 +48,7 @@ bool FuzzOptions(std::string_view text) {
   for (const absl::Status& status :
        {ParseBytes(text).status(), ParseCount(text).status(), ParseLargeCount(text).status(), ParseOnOff(text).status(),
         ParseIndexList(text).status(), cluster::ParseTopoFlag(text).status(), cluster::CcModeOf(text).status(),
-        cluster::ParseCollectiveKind(text).status(), server::ListenAddress::Parse(text).status()}) {
+        cluster::ParseCollectiveKind(text).status(), HostPort::Parse(text).status()}) {
     accepted |= Accepted(status);
   }
   return ParseTraceName(text).is_json || accepted;

@@ -8,9 +8,8 @@
 #include "base/os/cgroup.h"
 #include "base/os/data_dir.h"
 #include "client/cli/commands.h"
-#include "server/flags.h"
-#include "server/metrics_endpoint.h"
-#include "server/progress_pipe.h"
+#include "server/daemon/flags.h"
+#include "server/jobs/progress_pipe.h"
 #include "storage/backup.h"
 #include "storage/store.h"
 #include "tests/fuzz/targets/target.h"
@@ -110,19 +109,15 @@ bool FuzzProgress(std::string_view input) {
 }
 
 bool FuzzServerText(std::string_view input) {
-  static const server::Metrics metrics;
-  const std::string response = server::RespondTo(input, metrics);
-  const bool scrape = response.starts_with("HTTP/1.1 200 ");
-  Require(scrape || response.starts_with("HTTP/1.1 404 "));
   const absl::Status format = storage::CheckFormat(Path(ScratchFile(storage::kFormatFile, input)).parent_path());
   Require(format.ok() || absl::IsDataLoss(format) || absl::IsFailedPrecondition(format), format.message());
   const bool progress = FuzzProgress(input);
-  return FuzzChecksums(input) || progress || scrape || format.ok();
+  return FuzzChecksums(input) || progress || format.ok();
 }
 
 Seeds ServerTextSeeds() {
   return {std::string(64, 'a') + "  db/CURRENT\r\n\n" + std::string(64, 'B') + " *./FORMAT\n",
-          "0.25 layer 1\n1e-3 \n0.", "GET /metrics?a=b HTTP/1.1\r\nHost: h\r\n\r\n", "orrery store 1\n"};
+          "0.25 layer 1\n1e-3 \n0.", "orrery store 1\n"};
 }
 
 }  // namespace

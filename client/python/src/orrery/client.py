@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from orrery import embeddings, jobs, v1
 from orrery.connection import Connection, tls_credentials
-from orrery.credentials import authorization
+from orrery.credentials import given_token, stays_on_this_host
 from orrery.errors import InvalidInput
 from orrery.jobs import Fields, Job, JobKind, Result
 from orrery.private_server import PrivateServer
@@ -24,6 +24,9 @@ class Client:
     """Talks to the orreryd at `server`, else at $ORRERY_SERVER, else to the private one of `data_dir`. Thread-safe.
 
     Each kind of job is an attribute: `client.simulate(...)` runs one, and `client.simulate.submit(...)` returns a Job.
+
+    Without `token` or `token_file`, it uses the token that a server of the same user made for that address. A given
+    token goes to another host only over TLS, unless `insecure` is set.
 
     `tls` trusts the system's authorities; `tls_ca` trusts that file's instead. `tls_cert` and `tls_key` identify the
     client. `progress` is a callback, or True for a line on stderr. A call that loses its server is repeated for
@@ -41,6 +44,7 @@ class Client:
         tls_ca: StrPath | None = None,
         tls_cert: StrPath | None = None,
         tls_key: StrPath | None = None,
+        insecure: bool = False,
         progress: ProgressCallback | bool = False,
         reconnect_s: float = 300,
     ) -> None:
@@ -48,13 +52,17 @@ class Client:
             raise InvalidInput("data_dir chooses a private server, so it cannot go with an address")
         if not server and data_dir is None:
             server = os.environ.get("ORRERY_SERVER")
-        metadata = authorization(token, token_file)
+        bearer = given_token(token, token_file)
         # An empty path is an error. It must not switch TLS off.
         encrypts = tls or (tls_ca, tls_cert, tls_key) != (None, None, None)
         channel = tls_credentials(tls_ca, tls_cert, tls_key) if encrypts else None
-        if not server and (metadata or channel):
+        if not server and (bearer or channel or insecure):
             raise InvalidInput("tokens and TLS are for a named server; the private one takes neither")
-        self._connection = Connection(server or PrivateServer(data_dir), channel, metadata, reconnect_s)
+        if server and bearer and not (channel or insecure or stays_on_this_host(server)):
+            raise InvalidInput(
+                f"the token would travel to {server} in clear. Give tls_ca, or insecure=True if you trust the network"
+            )
+        self._connection = Connection(server or PrivateServer(data_dir), channel, bearer, reconnect_s)
         self._progress = progress
 
         self.simulate = self._kind(v1.SimulateRequest, v1.SimulateResult)
@@ -95,8 +103,8 @@ class Client:
         return self._connection.call("ServerService/GetServerStatus", request, v1.GetServerStatusResponse).status
 
     def submit(self, request: Message, *, description: str = "", request_id: str = "") -> Job[Any]:
-        """Submits a whole request, such as a v1.SimulateRequest. The same `request_id` gives the same job."""
-        return self.job(jobs.submit(self._connection, request, description, request_id, self._progress))
+        """Submits a whole request, such as a v1.SimulateRequest. A `request_id` makes it safe to submit it again."""
+        return jobs.submit(self._connection, request, description, request_id, self._progress)
 
     def job(self, job_id: str | int) -> Job[Any]:
         return Job(self._connection, str(job_id), self._progress)
@@ -105,6 +113,11 @@ class Client:
         """Newest first."""
         for page in self._pages("JobService/ListJobs", v1.ListJobsRequest(), v1.ListJobsResponse):
             yield from page.jobs
+
+    def delete_jobs(self, *, older_than_s: int) -> v1.DeleteOldJobsResponse:
+        """Removes the jobs that ended at least this long ago, and the uploads that only they needed."""
+        request = v1.DeleteOldJobsRequest(older_than_s=older_than_s)
+        return self._connection.call("JobService/DeleteOldJobs", request, v1.DeleteOldJobsResponse)
 
     def calibrations(self) -> Iterator[v1.Calibration]:
         """By name."""

@@ -1,5 +1,6 @@
 """One gRPC channel, typed by the API's messages, and the repetition of calls that lose their server."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 import grpc  # type: ignore[import-untyped, unused-ignore]
 from google.protobuf.message import Message
 
-from orrery.credentials import read_pem
+from orrery.credentials import find_own_server, own_token, read_pem
 from orrery.errors import InvalidInput, Unavailable, error_for
 from orrery.private_server import PrivateServer
 from orrery.text import StrPath
@@ -42,44 +43,76 @@ def _serialize(message: Message) -> bytes:
 class Connection:
     """Methods are named as "JobService/GetJob". Thread-safe."""
 
-    def __init__(
-        self, server: str | PrivateServer, tls: Any, metadata: tuple[tuple[str, str], ...], reconnect_s: float
-    ) -> None:
+    def __init__(self, server: str | PrivateServer, tls: Any, token: bytes | None, reconnect_s: float) -> None:
         self._private = server if isinstance(server, PrivateServer) else None
         self._address, target = (server, server) if isinstance(server, str) else (server.address, server.target)
-        self._metadata = metadata
+        self._tls = tls
+        self._token = token
         self._reconnect_s = reconnect_s
         self._answers = 0
         self._closed = False
-        if tls is None:
-            self._channel = grpc.insecure_channel(target, _CHANNEL_OPTIONS)
-        else:
-            self._channel = grpc.secure_channel(target, tls, _CHANNEL_OPTIONS)
+        self._lock = threading.Lock()
+        # By the address in digits of this user's own server. None is the server as it was named.
+        self._channels: dict[str | None, Any] = {None: self._open(target, [])}
+        self._own_server: str | None = None
+        self._look_for_own_server()
+
+    def _open(self, target: str, options: list[tuple[str, str]]) -> Any:
+        if self._tls is None:
+            return grpc.insecure_channel(target, _CHANNEL_OPTIONS + options)
+        return grpc.secure_channel(target, self._tls, _CHANNEL_OPTIONS + options)
+
+    def _look_for_own_server(self) -> None:
+        """Its token goes to its digits alone: a name may have other addresses, on which somebody else could listen."""
+        if self._private or self._token:
+            return
+        digits = find_own_server(self._address)
+        with self._lock:
+            if self._closed:
+                return
+            if digits and digits not in self._channels:
+                authority = ("grpc.default_authority", self._address.removeprefix("dns:///"))
+                self._channels[digits] = self._open(digits, [authority])
+            self._own_server = digits
+
+    def _route(self) -> tuple[Any, tuple[tuple[str, bytes], ...]]:
+        """A call's channel and metadata. The own server may have gone since the last, and left its port to another."""
+        digits = self._own_server
+        token = own_token(digits) if digits else self._token
+        return self._channels[digits], (("authorization", b"Bearer " + token),) if token else ()
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._channel.close()
+        with self._lock:
+            was_open, self._closed = not self._closed, True
+        if was_open:
+            for channel in self._channels.values():
+                channel.close()
             if self._private:
                 self._private.close()
 
     def call(self, method: str, request: Message, response: type[Response]) -> Response:
-        stub = self._channel.unary_unary(f"/orrery.v1.{method}", _serialize, response.FromString)
-        answer: Response = self.repeat(lambda: stub(request, metadata=self._metadata))
+        def attempt() -> Any:
+            channel, metadata = self._route()
+            stub = channel.unary_unary(f"/orrery.v1.{method}", _serialize, response.FromString)
+            return stub(request, metadata=metadata)
+
+        answer: Response = self.repeat(attempt)
         return answer
 
     def send(self, method: str, requests: Iterator[Message], response: type[Response]) -> Any:
         """Starts a call that streams requests, and returns its future. Use it inside repeat()."""
-        stub = self._channel.stream_unary(f"/orrery.v1.{method}", _serialize, response.FromString)
-        return stub.future(requests, metadata=self._metadata)
+        channel, metadata = self._route()
+        stub = channel.stream_unary(f"/orrery.v1.{method}", _serialize, response.FromString)
+        return stub.future(requests, metadata=metadata)
 
     @contextmanager
     def stream(
         self, method: str, request: Message, response: type[Response], timeout_s: float | None = None
     ) -> Iterator[Iterator[Response]]:
         """The answers of a call, which is cancelled when the block is left. Use it inside repeat()."""
-        stub = self._channel.unary_stream(f"/orrery.v1.{method}", _serialize, response.FromString)
-        call = stub(request, metadata=self._metadata, timeout=timeout_s)
+        channel, metadata = self._route()
+        stub = channel.unary_stream(f"/orrery.v1.{method}", _serialize, response.FromString)
+        call = stub(request, metadata=metadata, timeout=timeout_s)
 
         def answers() -> Iterator[Response]:
             for answer in call:
@@ -96,6 +129,7 @@ class Connection:
         give_up = 0.0
         answers_at_loss = -1
         while True:
+            route = self._route()
             try:
                 result = attempt()
             except grpc.RpcError as error:
@@ -103,6 +137,11 @@ class Connection:
             else:
                 self._answers += 1
                 return result
+            if code == grpc.StatusCode.UNAUTHENTICATED:
+                # This user's server may have started, or started again, since the token was looked up.
+                self._look_for_own_server()
+                if self._route() != route:
+                    continue
             # A server that shuts down aborts its watchers and cancels its other calls.
             if code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED, grpc.StatusCode.CANCELLED):
                 raise error_for(code.value[0], details)
@@ -115,3 +154,4 @@ class Connection:
             if self._private:
                 self._private.start()
             time.sleep(_PAUSE_S)
+            self._look_for_own_server()

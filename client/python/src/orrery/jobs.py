@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, ParamSpec, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from orrery import fields as request_fields
 from orrery import transfer, v1
@@ -26,6 +27,7 @@ class Job(Generic[Result]):
 
     def __init__(self, connection: Connection, job_id: str, progress: ProgressCallback | bool) -> None:
         self.id = job_id
+        self._create_time: Timestamp | None = None
         self._connection = connection
         self._progress = progress
 
@@ -33,7 +35,8 @@ class Job(Generic[Result]):
         return f"<orrery.Job {self.id}>"
 
     def status(self) -> v1.Job:
-        return self._connection.call("JobService/GetJob", v1.GetJobRequest(id=self.id), v1.GetJobResponse).job
+        request = v1.GetJobRequest(id=self.id, create_time=self._create_time)
+        return self._bind(self._connection.call("JobService/GetJob", request, v1.GetJobResponse).job)
 
     def wait(self, timeout_s: float | None = None) -> v1.Job:
         """Returns once the job has ended, in whatever state. TimeoutError and Ctrl-C leave it running."""
@@ -45,32 +48,39 @@ class Job(Generic[Result]):
 
     def cancel(self) -> v1.Job:
         """Returns once the job has stopped. One that has ended stays as it is."""
-        self._connection.call("JobService/CancelJob", v1.CancelJobRequest(id=self.id), v1.CancelJobResponse)
+        request = v1.CancelJobRequest(id=self.id, create_time=self._create_time)
+        self._connection.call("JobService/CancelJob", request, v1.CancelJobResponse)
         return self._watch(None, False)
 
     def delete(self) -> None:
         """Removes a job that has ended, with its result and artifacts."""
-        self._connection.call("JobService/DeleteJob", v1.DeleteJobRequest(id=self.id), v1.DeleteJobResponse)
+        request = v1.DeleteJobRequest(id=self.id, create_time=self._create_time)
+        self._connection.call("JobService/DeleteJob", request, v1.DeleteJobResponse)
 
     def read(self, artifact: str) -> bytes:
         """Waits, then returns a file that the job wrote, such as "timeline.json"."""
-        self._check(self.wait())
-        return transfer.read_artifact(self._connection, self.id, artifact)
+        self._check(ended := self.wait())
+        return transfer.read_artifact(self._connection, ended, artifact)
 
     def download(self, folder: StrPath, *artifacts: str) -> list[Path]:
         """Waits, then writes these artifacts, or all, below `folder`. Returns their paths."""
-        self._check(self.wait())
-        return transfer.download_artifacts(self._connection, self.id, artifacts, Path(folder).expanduser())
+        self._check(ended := self.wait())
+        return transfer.download_artifacts(self._connection, ended, artifacts, Path(folder).expanduser())
+
+    def _bind(self, job: v1.Job) -> v1.Job:
+        """From now on this object means that job alone, though a new or restored store gives out its id again."""
+        self._create_time = Timestamp(seconds=job.create_time.seconds, nanos=job.create_time.nanos)
+        return job
 
     def _watch(self, timeout_s: float | None, progress: ProgressCallback | bool) -> v1.Job:
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
 
         def attempt() -> v1.Job:
             left_s = None if deadline is None else deadline - time.monotonic()
-            request = v1.WatchJobRequest(id=self.id)
+            request = v1.WatchJobRequest(id=self.id, create_time=self._create_time)
             with self._connection.stream("JobService/WatchJob", request, v1.WatchJobResponse, left_s) as changes:
                 for change in changes:
-                    job = change.job
+                    job = self._bind(change.job)
                     if job.state == v1.JOB_STATE_QUEUED:
                         report(Progress("queued", 0, self.id))
                     elif job.state == v1.JOB_STATE_RUNNING:
@@ -95,7 +105,7 @@ class Job(Generic[Result]):
 
     def _result(self, ended: v1.Job) -> Result:
         def attempt() -> bytes:
-            request = v1.StreamJobResultRequest(id=self.id)
+            request = v1.StreamJobResultRequest(id=self.id, create_time=self._create_time)
             with self._connection.stream("JobService/StreamJobResult", request, v1.StreamJobResultResponse) as pieces:
                 return b"".join(piece.data for piece in pieces)
 
@@ -111,8 +121,8 @@ class Job(Generic[Result]):
 
 def submit(
     connection: Connection, request: Message, description: str, request_id: str, progress: ProgressCallback | bool
-) -> str:
-    """Returns the job's id. `request` is left as it is."""
+) -> Job[Any]:
+    """`request` is left as it is."""
     kinds = {field.message_type: field.name for field in v1.JobRequest.DESCRIPTOR.fields}
     if request.DESCRIPTOR not in kinds:
         raise TypeError(f"{type(request).__name__} is not the request of a job")
@@ -123,8 +133,11 @@ def submit(
     with reporter(progress) as report:
         transfer.send_files(connection, call.request, report)
 
-    def send() -> str:
-        return connection.call("JobService/SubmitJob", call, v1.SubmitJobResponse).job.id
+    def send() -> Job[Any]:
+        accepted = connection.call("JobService/SubmitJob", call, v1.SubmitJobResponse).job
+        job: Job[Any] = Job(connection, accepted.id, progress)
+        job._bind(accepted)
+        return job
 
     try:
         return send()
@@ -132,7 +145,7 @@ def submit(
         # A job may exist whose id nobody knows. The same request id finds it.
         if not request_id:
             with suppress(OrreryError):
-                Job(connection, send(), False).cancel()
+                send().cancel()
         raise
 
 
@@ -156,8 +169,7 @@ class JobKind(Generic[Fields, Result]):
     def submit(self, *args: Fields.args, **fields: Fields.kwargs) -> Job[Result]:
         """Returns as soon as the job is on the server's disk."""
         request_fields.check(self._descriptor, fields)
-        job_id = submit(self._connection, self._request(*args, **fields), self._description, "", self._progress)
-        return Job(self._connection, job_id, self._progress)
+        return submit(self._connection, self._request(*args, **fields), self._description, "", self._progress)
 
     def __call__(self, *args: Fields.args, **fields: Fields.kwargs) -> Result:
         """Runs the job to its end. Ctrl-C, or an exception from the progress callback, cancels it."""

@@ -4,9 +4,10 @@ import json
 import os
 import shutil
 import subprocess
+import warnings
 from pathlib import Path
 
-from orrery.errors import Unavailable
+from orrery.errors import OrreryWarning, Unavailable
 from orrery.text import StrPath
 
 
@@ -19,7 +20,10 @@ class PrivateServer:
         if data_dir is not None:
             self._command += ["--data-dir", os.path.abspath(os.path.expanduser(data_dir))]
         self.start()
-        self.address: str = json.loads(self._run("server", "status"))["address"]
+        status = json.loads(self._run("server", "status"))
+        for text in status["warnings"]:
+            warnings.warn(text, OrreryWarning, stacklevel=3)
+        self.address: str = status["address"]
         socket = Path(self.address.removeprefix("unix:"))
         # Later starts must find this directory, whatever becomes of the environment and the working directory.
         self._command[2:] = ["--data-dir", str(socket.parent.parent)]

@@ -143,20 +143,20 @@ def send_files(connection: Connection, request: Message, report: ProgressCallbac
         connection.repeat(lambda: _upload(connection, missing, report))
 
 
-def read_artifact(connection: Connection, job_id: str, name: str) -> bytes:
+def read_artifact(connection: Connection, job: v1.Job, name: str) -> bytes:
     def attempt() -> bytes:
-        request = v1.DownloadArtifactsRequest(job_id=job_id, names=[name])
+        request = v1.DownloadArtifactsRequest(job_id=job.id, job_create_time=job.create_time, names=[name])
         with connection.stream("FileService/DownloadArtifacts", request, v1.DownloadArtifactsResponse) as pieces:
             return b"".join(piece.data for piece in pieces)
 
     return connection.repeat(attempt)
 
 
-def download_artifacts(connection: Connection, job_id: str, names: Sequence[str], folder: Path) -> list[Path]:
+def download_artifacts(connection: Connection, job: v1.Job, names: Sequence[str], folder: Path) -> list[Path]:
     """A file gets its name only once it is whole, so that a broken download leaves an earlier one as it was."""
 
     def attempt() -> list[Path]:
-        request = v1.DownloadArtifactsRequest(job_id=job_id, names=names)
+        request = v1.DownloadArtifactsRequest(job_id=job.id, job_create_time=job.create_time, names=names)
         written: list[Path] = []
         draft = None
         try:

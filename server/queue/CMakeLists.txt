@@ -1,0 +1,1 @@
+orrery_library(server_queue PUBLIC server_jobs)

@@ -1,0 +1,1 @@
+orrery_library(server_rpc PUBLIC server_queue PRIVATE rpc gRPC::grpc++_reflection)
