@@ -1,75 +1,98 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "simdutf.h"
 
 namespace orrery {
 namespace {
 
-std::string FromUtf16(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](size_t i) -> uint32_t {
-    return static_cast<uint8_t>(bytes[big_endian ? i : i + 1]) << 8 |
-           static_cast<uint8_t>(bytes[big_endian ? i + 1 : i]);
-  };
-  std::string text;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const std::optional<uint32_t> pair = JoinSurrogates(unit_at(i), i + 3 < bytes.size() ? unit_at(i + 2) : 0);
-    AppendUtf8(pair.value_or(unit_at(i)), text);
-    if (pair) i += 2;
+void AppendValidUtf8(std::string_view bytes, std::string& text) {
+  while (true) {
+    const simdutf::result valid = simdutf::validate_utf8_with_errors(bytes.data(), bytes.size());
+    text += bytes.substr(0, valid.count);
+    if (valid.error == simdutf::SUCCESS) return;
+    text += "\ufffd";
+    bytes.remove_prefix(valid.count + 1);
   }
-  return text;
 }
 
-// The length of the UTF-8 sequence that starts `text`, or 0 if there is none.
-size_t SequenceLength(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-  uint32_t code_point = lead & (0x7f >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
-    code_point = code_point << 6 | (text[i] & 0x3f);
-  }
-  const bool overlong = (length == 3 && code_point < 0x800) || (length == 4 && code_point < 0x10000);
-  const bool surrogate = code_point >> 11 == 0x1b;
-  return overlong || surrogate || code_point > 0x10ffff ? 0 : length;
+// Each returns how many bytes it took: all but a character that goes on in the next piece.
+size_t TakeUtf8(std::string_view bytes, bool last, std::string& text) {
+  const size_t taken = last ? bytes.size() : simdutf::trim_partial_utf8(bytes.data(), bytes.size());
+  AppendValidUtf8(bytes.substr(0, taken), text);
+  return taken;
+}
+
+size_t TakeUtf16(std::string_view bytes, std::endian order, bool last, std::string& text) {
+  std::u16string units(bytes.size() / 2, 0);
+  std::ranges::copy(bytes.substr(0, 2 * units.size()), reinterpret_cast<char*>(units.data()));
+  if (order != std::endian::native) simdutf::change_endianness_utf16(units.data(), units.size(), units.data());
+  if (!last) units.resize(simdutf::trim_partial_utf16(units.data(), units.size()));
+  text += Utf16ToUtf8(units);
+  return 2 * units.size();
 }
 
 }  // namespace
 
+absl::Status TextDecoder::Append(std::string_view piece, bool last, std::string& text) {
+  constexpr size_t kLongestMark = 4;
+  const std::string joined = held_.empty() ? "" : absl::StrCat(std::exchange(held_, ""), piece);
+  if (!joined.empty()) piece = joined;
+  if (!encoding_) {
+    if (piece.size() < kLongestMark && !last) {
+      held_ = piece;
+      return absl::OkStatus();
+    }
+    const simdutf::encoding_type marked = simdutf::BOM::check_bom(piece.data(), piece.size());
+    piece.remove_prefix(simdutf::BOM::bom_byte_size(marked));
+    encoding_ = marked;
+  }
+  const size_t start = text.size();
+  held_ = piece.substr(encoding_ == simdutf::UTF16_LE   ? TakeUtf16(piece, std::endian::little, last, text)
+                       : encoding_ == simdutf::UTF16_BE ? TakeUtf16(piece, std::endian::big, last, text)
+                                                        : TakeUtf8(piece, last, text));
+  const std::string_view added = std::string_view(text).substr(start);
+  if (absl::StrContains(added, '\0')) return BadInput("holds binary data, not text");
+  if (!after_return_ && !absl::StrContains(added, '\r') && !absl::StrContains(added, "\u00a0")) return absl::OkStatus();
+  char* kept = text.data() + start;
+  bool after_return = after_return_;
+  for (const char c : added) {
+    if (c == '\xa0' && kept[-1] == '\xc2') {
+      kept[-1] = ' ';
+    } else if (c != '\n' || !after_return) {
+      *kept++ = c == '\r' ? '\n' : c;
+    }
+    after_return = c == '\r';
+  }
+  after_return_ = after_return;
+  text.resize(kept - text.data());
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::string> DecodeText(std::string_view bytes) {
-  std::string converted;
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    converted = FromUtf16(bytes, bytes[0] == '\xfe');
-    bytes = converted;
-  }
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-  if (bytes.find('\0') != std::string_view::npos) return BadInput("holds binary data, not text");
-  return absl::StrReplaceAll(ToValidUtf8(bytes), {{"\r\n", "\n"}, {"\r", "\n"}, {"\xc2\xa0", " "}});
+  std::string text;
+  RETURN_IF_ERROR(TextDecoder().Append(bytes, true, text));
+  return text;
 }
 
-void AppendUtf8(uint32_t code_point, std::string& out) {
-  if (code_point < 0x80) {
-    out += static_cast<char>(code_point);
-    return;
-  }
-  const int trailing = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xff80 >> trailing) | (code_point >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code_point >> (6 * i)) & 0x3f));
-}
-
-std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low) {
-  if (high >> 10 != 0x36 || low >> 10 != 0x37) return std::nullopt;
-  return 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff);
+std::string Utf16ToUtf8(std::u16string_view units) {
+  std::u16string paired(units.size(), 0);
+  simdutf::to_well_formed_utf16(units.data(), units.size(), paired.data());
+  std::string text(simdutf::utf8_length_from_utf16(paired.data(), paired.size()), '\0');
+  text.resize(simdutf::convert_valid_utf16_to_utf8(paired.data(), paired.size(), text.data()));
+  return text;
 }
 
 std::string FoldedName(std::string_view name) {
@@ -102,12 +125,7 @@ bool IsNumberedTitle(std::string_view line) {
 
 std::string ToValidUtf8(std::string_view bytes) {
   std::string text;
-  text.reserve(bytes.size());
-  while (!bytes.empty()) {
-    const size_t length = SequenceLength(bytes);
-    text += length > 0 ? bytes.substr(0, length) : "\xef\xbf\xbd";
-    bytes.remove_prefix(length > 0 ? length : 1);
-  }
+  AppendValidUtf8(bytes, text);
   return text;
 }
 

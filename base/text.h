@@ -14,13 +14,23 @@ namespace orrery {
 // No-break spaces become spaces. Binary data is an error.
 absl::StatusOr<std::string> DecodeText(std::string_view bytes);
 
+// DecodeText() for a file that comes in pieces, which may end anywhere.
+class TextDecoder {
+ public:
+  // Adds the piece to `text`, but for an end that only the next piece can settle.
+  absl::Status Append(std::string_view piece, bool last, std::string& text);
+
+ private:
+  std::optional<int> encoding_;  // a simdutf::encoding_type, once the start has been seen
+  std::string held_;
+  bool after_return_ = false;
+};
+
 // Replaces what is not valid UTF-8, which a protobuf string may not hold, with U+FFFD.
 std::string ToValidUtf8(std::string_view bytes);
 
-void AppendUtf8(uint32_t code_point, std::string& out);
-
-// The code point of two UTF-16 units, if they are a pair.
-std::optional<uint32_t> JoinSurrogates(uint32_t high, uint32_t low);
+// Replaces a lone surrogate with U+FFFD.
+std::string Utf16ToUtf8(std::u16string_view units);
 
 // Lower case without hyphens, underscores or spaces, so that "All-Reduce" and "all_reduce" compare equal.
 std::string FoldedName(std::string_view name);

@@ -7,6 +7,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/command_line/completion.h"
 #include "base/command_line/values.h"
 #include "base/status.h"
@@ -20,6 +21,12 @@ Command::Work Printing(std::string text) {
     std::fputs(text.c_str(), stdout);
     return absl::OkStatus();
   };
+}
+
+bool NamesPath(std::string_view value_name) {
+  constexpr std::string_view kWords[] = {"FILE", "DIR", "PATH", "PREFIX", "CONFIG"};
+  const std::vector<std::string_view> words = absl::StrSplit(value_name, '_');
+  return std::ranges::find_first_of(words, kWords) != words.end();
 }
 
 }  // namespace
@@ -54,6 +61,15 @@ void Command::Flag(const std::string& names, const std::string& help, bool& targ
 void Command::Option(const std::string& names, const std::string& value_name, const std::string& help, Setter set) {
   app_.add_option(names, Callback(names, std::move(set)), "")->take_all()->type_name(value_name);
   entries_.push_back({section_, names, value_name, help});
+  if (NamesPath(value_name)) OneValueWith(names);
+}
+
+absl::Status Command::RefuseSecondValue(const std::string& names, const std::string& value) {
+  const auto single = single_valued_.find(names);
+  if (single == single_valued_.end()) return absl::OkStatus();
+  const std::string& first = first_values_.try_emplace(single->second, value).first->second;
+  if (first == value) return absl::OkStatus();
+  return BadInput("takes one value, but is given both '", ToValidUtf8(first), "' and '", ToValidUtf8(value), "'");
 }
 
 void Command::Option(const std::string& names, const std::string& value_name, const std::string& help,
@@ -80,11 +96,14 @@ void Command::Version(const std::string& text) {
 
 // Errors wait until parsing is over, so that --help wins over a wrong value.
 CLI::callback_t Command::Callback(const std::string& names, Setter set) {
-  return
-      [this, place = absl::StrReplaceAll(names, {{",", " or "}}), set = std::move(set)](const CLI::results_t& values) {
-        for (const std::string& value : values) Root().first_error_.Update(At(place, set(value)));
-        return true;
-      };
+  return [this, names, place = absl::StrReplaceAll(names, {{",", " or "}}),
+          set = std::move(set)](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      Root().first_error_.Update(At(place, RefuseSecondValue(names, value)));
+      Root().first_error_.Update(At(place, set(value)));
+    }
+    return true;
+  };
 }
 
 Command& Command::Chosen() {

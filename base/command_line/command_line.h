@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -37,9 +38,16 @@ class Command {
   void Flag(const std::string& names, const std::string& help, std::function<void(bool)> set);
   void Flag(const std::string& names, const std::string& help, bool& target);
 
-  // `set` is called for each use, in order.
+  // `set` is called for each use, in order. If `value_name` says that it is a FILE, DIR, PATH, PREFIX or CONFIG, a
+  // second use with another value is an error, since the first would be dropped.
   void Option(const std::string& names, const std::string& value_name, const std::string& help, Setter set);
   void Option(const std::string& names, const std::string& value_name, const std::string& help, std::string& target);
+
+  // Lets the last option name several files.
+  void Repeatable() { single_valued_.erase(entries_.back().names); }
+
+  // Makes the last option take one value, which it shares with the option called `names`.
+  void OneValueWith(const std::string& names) { single_valued_[entries_.back().names] = names; }
 
   enum class Count { kOne, kOptional, kOneOrMore, kAny };
   void Argument(const std::string& name, Count count, const std::string& help, Setter set);
@@ -65,6 +73,7 @@ class Command {
  private:
   Command(CLI::App& app, Command& parent, const std::string& summary, const std::string& example);
   std::function<bool(const std::vector<std::string>&)> Callback(const std::string& names, Setter set);
+  absl::Status RefuseSecondValue(const std::string& names, const std::string& value);
   Command& Root() { return parent_ != nullptr ? parent_->Root() : *this; }
   Command& Chosen();
   std::string Path() const;
@@ -82,6 +91,8 @@ class Command {
   std::string arguments_;
   std::string section_ = "Options";
   std::vector<HelpEntry> entries_;
+  std::map<std::string, std::string> single_valued_;  // by option, its key in first_values_
+  std::map<std::string, std::string> first_values_;
   std::function<bool(const std::string&)> accept_unknown_;
   std::vector<std::unique_ptr<Command>> subcommands_;
   Work action_;

@@ -1,5 +1,6 @@
 #include "base/command_line/values.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -56,10 +57,22 @@ absl::StatusOr<bool> ParseOnOff(std::string_view text) {
   return BadInput(Quoted(text), " is neither 1 nor 0");
 }
 
+absl::StatusOr<std::vector<std::string_view>> SplitNumbers(std::string_view text) {
+  std::vector<std::string_view> items = absl::StrSplit(text, ',');
+  const auto is_padded = [](std::string_view item) {
+    return item.size() >= 3 && item[0] == '0' && absl::ascii_isdigit(item[1]) && absl::ascii_isdigit(item[2]);
+  };
+  if (!is_padded(items[0]) && std::ranges::any_of(items, is_padded)) {
+    return BadInput(Quoted(text), " seems to have a thousands mark, but commas separate the numbers");
+  }
+  return items;
+}
+
 absl::StatusOr<std::vector<uint32_t>> ParseIndexList(std::string_view text) {
   constexpr uint64_t kLongestList = 1 << 20;
   std::vector<uint32_t> list;
-  for (const std::string_view item : absl::StrSplit(text, ',')) {
+  ASSIGN_OR_RETURN(const std::vector<std::string_view> items, SplitNumbers(text));
+  for (const std::string_view item : items) {
     const size_t dash = item.find('-');
     const absl::StatusOr<uint32_t> first = ParseIndex(item.substr(0, dash));
     const absl::StatusOr<uint32_t> last = dash == std::string_view::npos ? first : ParseIndex(item.substr(dash + 1));

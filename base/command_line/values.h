@@ -31,6 +31,9 @@ absl::StatusOr<std::chrono::seconds> ParseAge(std::string_view text);
 // 1, 0, true, false, yes, no, on or off.
 absl::StatusOr<bool> ParseOnOff(std::string_view text);
 
+// The items between commas. "1,024" is an error.
+absl::StatusOr<std::vector<std::string_view>> SplitNumbers(std::string_view text);
+
 // "0-3,8": numbers and inclusive ranges, in the order given.
 absl::StatusOr<std::vector<uint32_t>> ParseIndexList(std::string_view text);
 

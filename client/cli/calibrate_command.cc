@@ -1,7 +1,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/str_split.h"
 #include "base/command_line/values.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -59,7 +58,7 @@ void AddLink(Command& calibrate, Session& session) {
                  Parsed(ParseCount, [&link](uint32_t hops) { link.set_hops(hops); }));
   command.Option("--phys-topo", "FILE_OR_SPEC", "The topology to correct", options->fabric);
   command.Option("-o,--output", "FILE", "Where to write it [<its name>.calibrated.txt]", options->output);
-  command.Flag("--reproduce", "Write and store the latency that reproduces the measurement",
+  command.Flag("--reproduce", "Write the latency that reproduces the measurement, which --name always stores",
                [&link](bool on) { link.set_reproduce(on); });
   command.Option("--bandwidth-table", "FILE", "The output of rocm-bandwidth-test", options->table);
   command.Option("--collective", "KIND", "What was measured [all_reduce]", [&link](const std::string& kind) {
@@ -93,7 +92,8 @@ void AddNetwork(Command& calibrate, Session& session) {
   command.Choices(kCollectiveChoices);
   command.Option("--world", "N[,N...]", "The ranks of tables that do not list theirs: one for all, or one for each",
                  [&network](const std::string& list) {
-                   for (const std::string_view item : absl::StrSplit(list, ',')) {
+                   ASSIGN_OR_RETURN(const std::vector<std::string_view> items, SplitNumbers(list));
+                   for (const std::string_view item : items) {
                      ASSIGN_OR_RETURN(const uint32_t world, ParseCount(item));
                      network.add_worlds(world);
                    }

@@ -141,7 +141,9 @@ absl::StatusOr<v1::CalibrationFile> ParseCsv(const Path& path, std::string_view 
   v1::CalibrationFile file;
   v1::Calibration& record = *file.add_calibrations();
   record.set_name(ToValidUtf8(name));
-  ASSIGN_OR_RETURN(*record.mutable_table(), ParseRunTable(bytes));
+  std::vector<std::string> notes;
+  ASSIGN_OR_RETURN(*record.mutable_table(), ParseRunTable(path.native(), bytes, notes));
+  for (const std::string& note : notes) Say("note", note);
   v1::CalibrationInput& input = *record.add_inputs();
   input.set_name(ToValidUtf8(path.native()));
   input.set_sha256(Sha256::Of(bytes));
@@ -156,7 +158,7 @@ absl::Status ImportCalibration(Session& session, const CalibrationOptions& optio
                    (absl::EndsWithIgnoreCase(path, ".csv") || absl::StrContainsIgnoreCase(text, "alpha_us"));
   if (!csv && !options.name.empty()) return BadInput("--name is for a CSV file; an export has its own names");
   ASSIGN_OR_RETURN(const v1::CalibrationFile file,
-                   At(path, csv ? ParseCsv(path, bytes.view(), options.name) : ParseExport(bytes.view())));
+                   csv ? ParseCsv(path, bytes.view(), options.name) : At(path, ParseExport(bytes.view())));
   ASSIGN_OR_RETURN(client::Client* const client, session.Connect());
   RETURN_IF_ERROR(At(path, client->ImportCalibrations(file, options.replace)));
   return session.Show(file, absl::StrCat("Imported ", Counted(file.calibrations_size(), "calibration"), ".\n"));

@@ -111,7 +111,11 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
                  Parsed(ParseCount, [&request](uint32_t count) { request.set_partitions(count); }));
 
   command.Section("Files: .npy, or text that may be gzipped");
-  file("--edges", "Pairs of source and target", &GnnImportRequest::mutable_edges);
+  command.Option("--edges", "FILE", "Pairs of source and target; repeatable", [&request](const std::string& path) {
+    *(request.has_edges() ? request.add_more_edges() : request.mutable_edges()) = LocalFile(path);
+    return absl::OkStatus();
+  });
+  command.Repeatable();
   file("--features", "One row a node", &GnnImportRequest::mutable_features);
   file("--labels", "A class for each node, or pairs of id and class", &GnnImportRequest::mutable_labels);
   command.Option("--split", "NAME=FILE", "Ids or a mask of nodes on which to report accuracy; repeatable",

@@ -9,6 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/run_folder.h"
 #include "client/cli/terminal.h"
+#include "client/cli/workload_files.h"
 #include "orrery/v1/jobs.pb.h"
 
 namespace orrery::cli {
@@ -63,11 +64,13 @@ absl::Status Result(Session& session, const Options& options) {
           ASSIGN_OR_RETURN(written, WriteRunFolder(*client, job, job.description(), files, SimulationIn(result)));
         }
         if (options.artifacts_dir.empty()) return written;
+        std::vector<std::string> names;
         RETURN_IF_ERROR(client->Download(job.id(), {}, [&](const std::string& name) {
-          Path path = Path(options.artifacts_dir) / name;
+          Path path = Path(options.artifacts_dir) / names.emplace_back(name);
           absl::StrAppend(&written, "Wrote ", path.native(), "\n");
           return path;
         }));
+        RETURN_IF_ERROR(RemoveStaleRanks(options.artifacts_dir, names));
         return written;
       });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -35,8 +36,8 @@ void AddReference(const std::string& written, const std::vector<Path>& files, v1
 }
 
 // Returns the file, or an empty path.
-Path AddFile(const std::string& written, const Path& config, v1::SimulateRequest& request) {
-  for (const Path& candidate : Candidates(written, config)) {
+Path AddFile(const std::string& written, std::span<const Path> candidates, v1::SimulateRequest& request) {
+  for (const Path& candidate : candidates) {
     if (!IsFile(candidate)) continue;
     AddReference(written, {candidate}, request);
     return candidate;
@@ -122,7 +123,7 @@ absl::Status AddSystemReferences(const ConfigText& system, v1::SimulateRequest& 
     if (key.ends_with("implementationcustom") || key.ends_with("implementationchakra")) {
       RETURN_IF_ERROR(AddPrefix(written, system.path, request));
     } else if (key == "pernodecustomimplementation") {
-      const Path yaml = AddFile(written, system.path, request);
+      const Path yaml = AddFile(written, Candidates(written, system.path), request);
       for (const std::string& prefix : PrefixesIn(yaml)) RETURN_IF_ERROR(AddPrefix(prefix, yaml, request));
     }
   }
@@ -131,7 +132,14 @@ absl::Status AddSystemReferences(const ConfigText& system, v1::SimulateRequest& 
 
 bool AddTopologyReference(const ConfigText& ns3_config, v1::SimulateRequest& request) {
   const std::string written = TopologyFileIn(ns3_config.text);
-  return !written.empty() && !AddFile(written, ns3_config.path, request).empty();
+  const std::array<Path, 2> candidates = {written, ns3_config.path.parent_path() / written};
+  return !written.empty() && !AddFile(written, candidates, request).empty();
+}
+
+bool ReplaceTopologyReference(const ConfigText& ns3_config, const Path& file, v1::SimulateRequest& request) {
+  const std::string written = TopologyFileIn(ns3_config.text);
+  if (!written.empty()) AddReference(written, {file}, request);
+  return !written.empty();
 }
 
 }  // namespace orrery::cli

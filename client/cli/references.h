@@ -1,7 +1,8 @@
 // Follows the paths that ASTRA-sim's configuration files name, since the server may not see the user's files.
 //
-// A path is tried from the working directory, as ASTRA-sim does; then from the folder of the file that names it; then
-// by its last part beside that file. What is not found, or cannot be parsed, is left for the engine to report.
+// A path is tried from the working directory, as ASTRA-sim does, and then from the folder of the file that names it.
+// ASTRA-sim's examples name their custom algorithms from the root of its tree, so those are also tried by their last
+// part beside that file, which the engine reports. What is not found, or cannot be parsed, is left for the engine too.
 #pragma once
 
 #include <string>
@@ -26,5 +27,8 @@ absl::Status AddSystemReferences(const ConfigText& system, v1::SimulateRequest& 
 
 // Adds the TOPOLOGY_FILE of an ns-3 configuration. Returns whether it names one that exists.
 bool AddTopologyReference(const ConfigText& ns3_config, v1::SimulateRequest& request);
+
+// Makes `file` stand in for the TOPOLOGY_FILE, which the engine reports. False if the configuration names none.
+bool ReplaceTopologyReference(const ConfigText& ns3_config, const Path& file, v1::SimulateRequest& request);
 
 }  // namespace orrery::cli

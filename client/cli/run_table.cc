@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/cli/terminal.h"
@@ -23,8 +24,10 @@ using Cells = std::vector<std::string>;
 
 struct Csv {
   char separator = ',';
+  size_t margin = 0;
   Cells header;
   std::vector<Cells> rows;
+  std::vector<std::string> notes;  // of the rows that are no runs
 };
 
 size_t ColumnOf(const Cells& header, std::string_view name) {
@@ -35,59 +38,37 @@ size_t ColumnOf(const Cells& header, std::string_view name) {
          header.begin();
 }
 
-// Takes one row off the front of `text`; false if a quote is never closed.
-bool TakeRow(std::string_view& text, char separator, Cells& cells) {
-  cells.assign(1, "");
-  bool quoted = false;
-  for (char previous = separator; !text.empty();) {
-    const char next = text.front();
-    text.remove_prefix(1);
-    if (next == '"' && (quoted || previous == '"' || cells.back().empty())) {
-      if (!quoted && previous == '"') cells.back() += '"';
-      quoted = !quoted;
-    } else if (!quoted && next == '\n') {
-      break;
-    } else if (!quoted && next == separator) {
-      cells.emplace_back();
-    } else {
-      cells.back() += next;
-    }
-    previous = next;
-  }
-  return !quoted;
+// Units and notes hold no number. Sums without a label hold nothing else, where every run has a mode.
+bool IsRun(const TableRow& row) {
+  const auto is_text = [](const std::string& cell) { return !cell.empty() && !TextTable::IsNumber(cell); };
+  return std::ranges::any_of(row.cells, TextTable::IsNumber) && std::ranges::any_of(row.cells, is_text);
 }
 
-// Skips any titles. False if no row is the header under this separator.
-bool TakeHeader(std::string_view& text, Csv& csv) {
-  while (!text.empty()) {
-    TakeRow(text, csv.separator, csv.header);
-    if (std::max(ColumnOf(csv.header, "mode"), ColumnOf(csv.header, "alpha_us")) < csv.header.size()) return true;
+absl::StatusOr<Csv> ParseCsv(std::string_view name, std::string_view bytes) {
+  ASSIGN_OR_RETURN(TextTable table, TextTable::Parse(name, bytes));
+  const auto header = std::ranges::find_if(table.rows(), [](const TableRow& row) {
+    return std::max(ColumnOf(row.cells, "mode"), ColumnOf(row.cells, "alpha_us")) < row.cells.size();
+  });
+  if (header == table.rows().end() || table.separator() == ' ') {
+    return BadInput(name, ": is not a calibration_all.csv: no header has the columns mode and alpha_us");
   }
-  return false;
-}
-
-absl::StatusOr<Csv> ParseCsv(std::string_view bytes) {
-  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
-  for (const char separator : {',', ';', '\t', '|'}) {
-    Csv csv{separator};
-    std::string_view rest = text;
-    if (!TakeHeader(rest, csv)) continue;
-    for (Cells cells; !rest.empty();) {
-      const auto line = [&, offset = text.size() - rest.size()] {
-        return 1 + std::count(text.data(), text.data() + offset, '\n');
-      };
-      if (!TakeRow(rest, separator, cells))
-        return BadInput("line ", line(), ": a quote opens here and is never closed");
-      while (!cells.empty() && absl::StripAsciiWhitespace(cells.back()).empty()) cells.pop_back();
-      if (cells.size() > csv.header.size())
-        return BadInput("line ", line(), ": has ", cells.size(), " cells, but the header has ", csv.header.size());
-      if (cells.empty()) continue;
-      cells.resize(csv.header.size());
-      if (cells != csv.header) csv.rows.push_back(cells);
+  Csv csv{table.separator(), table.margin(), header->cells};
+  const size_t width = header->written_cells;
+  table.SkipRows(header - table.rows().begin() + 1);
+  csv.notes = table.DropTotalsAndCutRow();
+  for (const TableRow& row : table.rows()) {
+    if (row.cells.size() > width) {
+      return BadInput(table.Place(row), ": has ", row.cells.size(), " cells, but the header has ", width);
     }
-    return csv;
+    if (IsRun(row)) {
+      csv.rows.push_back(row.cells);
+    } else if (row.cells != csv.header) {
+      csv.notes.push_back(absl::StrCat(table.Place(row), ": this row is no run, and is left out"));
+    }
   }
-  return BadInput("is not a calibration_all.csv: no header has the columns mode and alpha_us");
+  for (const Cells& row : csv.rows) csv.header.resize(std::max(csv.header.size(), row.size()));
+  for (Cells& row : csv.rows) row.resize(csv.header.size());
+  return csv;
 }
 
 template <typename Range>
@@ -101,8 +82,8 @@ std::string Line(const Range& cells, char separator = ',') {
 absl::StatusOr<std::string> TextToAppend(const Path& path, std::string_view present, const v1::RunTable& run) {
   if (absl::StripAsciiWhitespace(present).empty()) return WriteRunTable(run);
   if (present.starts_with("\xff\xfe") || present.starts_with("\xfe\xff"))
-    return BadInput("is UTF-16; save it as UTF-8 to add rows");
-  ASSIGN_OR_RETURN(Csv csv, ParseCsv(present));
+    return BadInput(path.native(), ": is UTF-16; save it as UTF-8 to add rows");
+  ASSIGN_OR_RETURN(Csv csv, ParseCsv(path.native(), present));
   Cells cells(csv.header.size());
   std::vector<std::string> lacking;
   for (int i = 0; i < run.columns_size(); ++i) {
@@ -122,13 +103,15 @@ absl::StatusOr<std::string> TextToAppend(const Path& path, std::string_view pres
     Say("note",
         absl::StrCat(path.native(), " has no column for ", absl::StrJoin(lacking, ", "), "; metrics.csv has all"));
   const char* const line_end = absl::StrContains(present, "\r\n") ? "\r\n" : "\n";
-  return absl::StrCat(present.ends_with('\n') ? "" : line_end, line, line_end);
+  return absl::StrCat(present.ends_with('\n') ? "" : line_end, std::string(csv.margin, csv.separator), line, line_end);
 }
 
 }  // namespace
 
-absl::StatusOr<v1::RunTable> ParseRunTable(std::string_view bytes) {
-  ASSIGN_OR_RETURN(const Csv csv, ParseCsv(bytes));
+absl::StatusOr<v1::RunTable> ParseRunTable(std::string_view name, std::string_view bytes,
+                                           std::vector<std::string>& notes) {
+  ASSIGN_OR_RETURN(const Csv csv, ParseCsv(name, bytes));
+  notes = csv.notes;
   v1::RunTable table;
   table.mutable_columns()->Assign(csv.header.begin(), csv.header.end());
   for (const Cells& cells : csv.rows) table.add_rows()->mutable_cells()->Assign(cells.begin(), cells.end());
@@ -173,7 +156,7 @@ absl::StatusOr<bool> AppendRun(const Path& path, const v1::RunTable& run) {
     if (errno != EINTR) return SystemError("lock", path.native());
   }
   ASSIGN_OR_RETURN(const std::string present, ReadToEnd(file.get(), path.native()));
-  ASSIGN_OR_RETURN(const std::string text, At(path.native(), TextToAppend(path, present, run)));
+  ASSIGN_OR_RETURN(const std::string text, TextToAppend(path, present, run));
   RETURN_IF_ERROR(WriteAll(file.get(), text, path.native()));
   return !text.empty();
 }

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/os/file.h"
@@ -15,8 +16,10 @@ namespace orrery::cli {
 
 inline constexpr const char* kDefaultRunTable = "runs/calibration_all.csv";
 
-// Keeps every column, known or not, and the bytes themselves.
-absl::StatusOr<v1::RunTable> ParseRunTable(std::string_view bytes);
+// Keeps every column, known or not, and the bytes themselves. Rows that are no runs, such as totals and units, are left
+// out and named in `notes`.
+absl::StatusOr<v1::RunTable> ParseRunTable(std::string_view name, std::string_view bytes,
+                                           std::vector<std::string>& notes);
 
 // The imported bytes if the table has them.
 std::string WriteRunTable(const v1::RunTable& table);

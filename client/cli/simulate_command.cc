@@ -137,6 +137,7 @@ void DeclareCluster(Command& command, SimulateOptions& options) {
       [&request](const std::string& name) { return Word(*request.add_calibrations()->mutable_name())(name); });
   command.Option("--topo", "DIMS", "Logical dimensions: auto:1d, auto:2d, auto:3d, dims:4x4 or file:PATH",
                  options.inputs.topo);
+  command.OneValueWith("--topo");
   command.Option("--system", "FILE", "ASTRA-sim's system JSON: algorithms, chunks and local delays",
                  options.inputs.system);
   command.Option("--remote", "FILE", "ASTRA-sim's remote memory JSON", options.inputs.remote_memory);
@@ -227,15 +228,21 @@ void DeclareAstraSimFlags(Command& command, SimulateOptions& options) {
                    inputs.world_from_dimensions = true;
                    return absl::OkStatus();
                  });
-  command.Option("--system-configuration", "FILE", "--system", inputs.system);
-  command.Option("--network-configuration", "FILE", "--network", inputs.network);
-  command.Option("--remote-memory-configuration", "FILE", "--remote", inputs.remote_memory);
-  command.Option("--comm-group-configuration", "FILE", "--comm-group", inputs.comm_group);
+  command.OneValueWith("--workload");
+  const auto alias = [&](const char* name, const char* value_name, const char* usual_name, std::string& target) {
+    command.Option(name, value_name, usual_name, target);
+    command.OneValueWith(usual_name);
+  };
+  alias("--system-configuration", "FILE", "--system", inputs.system);
+  alias("--network-configuration", "FILE", "--network", inputs.network);
+  alias("--remote-memory-configuration", "FILE", "--remote", inputs.remote_memory);
+  alias("--comm-group-configuration", "FILE", "--comm-group", inputs.comm_group);
   command.Option("--logical-topology-configuration", "FILE", "--topo file:FILE", [&inputs](const std::string& path) {
     inputs.topo = MeansNoFile(path) ? path : "file:" + path;
     return absl::OkStatus();
   });
-  command.Option("--logging-folder", "DIR", "--log-dir", options.output.log_dir);
+  command.OneValueWith("--topo");
+  alias("--logging-folder", "DIR", "--log-dir", options.output.log_dir);
   command.Option("--num-queues-per-dim", "N", "Queues in each dimension [1]",
                  Override(request, &Overrides::set_queues_per_dimension, ParseCount));
   command.Option("--injection-scale", "F", "Multiply the endpoint delay [1]",

@@ -89,25 +89,23 @@ void AddLogicalTopology(std::string_view topo, v1::SimulateRequest& request) {
   }
 }
 
-// 0 if only the network can tell.
+// Of a recorded workload; 0 if only the network or the traces themselves can tell.
 uint32_t WorldOf(const v1::SimulateRequest& request) {
   if (request.virtual_world() > 0) return request.virtual_world();
-  if (request.traces().world_from_dimensions()) return 0;
-  return request.has_traces() ? request.traces().files_size() : request.collective().world();
+  return request.traces().world_from_dimensions() ? 0 : request.traces().files_size();
 }
 
-// run_ns3.py's rule: the file <world>_nodes_*_topology.txt.
-absl::StatusOr<bool> AddDefaultTopology(uint32_t world, v1::SimulateRequest& request, Notes& notes) {
+// run_ns3.py's rule: the file <world>_nodes_*_topology.txt. Empty if there is none.
+absl::StatusOr<Path> DefaultTopology(uint32_t world, Notes& notes) {
   ASSIGN_OR_RETURN(std::vector<std::string> names, ListInputFolder(kTopologyFolder));
   std::erase_if(names, [&](const std::string& name) {
     return !name.starts_with(absl::StrCat(world, "_nodes_")) || !name.ends_with("_topology.txt");
   });
-  if (names.empty()) return false;
-  const Path path = Path(kTopologyFolder) / names.front();
-  *request.mutable_fabric()->mutable_file() = LocalFile(path);
+  if (names.empty()) return Path();
+  Path path = Path(kTopologyFolder) / names.front();
   notes.push_back(absl::StrCat("using --phys-topo ", path.native()));
   if (names.size() > 1) absl::StrAppend(&notes.back(), ", the first of: ", absl::StrJoin(names, ", "));
-  return true;
+  return path;
 }
 
 // By its key npus_count. It describes the whole network, and takes no default fabric.
@@ -116,8 +114,8 @@ bool IsAnalyticalYaml(std::string_view text) {
   return absl::StrContainsIgnoreCase(bare, "npuscount:");
 }
 
-absl::Status AddNetwork(const SimulateInputs& inputs, v1::SimulateRequest& request, Notes& notes) {
-  const std::string path = GivenOrDefault(inputs.network, "--network", kDefaultNetwork, notes);
+absl::Status AddNetwork(const SimulateInputs& inputs, bool with_defaults, v1::SimulateRequest& request, Notes& notes) {
+  const std::string path = GivenOrDefault(inputs.network, "--network", with_defaults ? kDefaultNetwork : "", notes);
   ConfigText network;
   if (!path.empty()) {
     ASSIGN_OR_RETURN(network, LoadConfig(path, *request.mutable_network()));
@@ -127,14 +125,21 @@ absl::Status AddNetwork(const SimulateInputs& inputs, v1::SimulateRequest& reque
     return absl::OkStatus();
   }
   if (IsAnalyticalYaml(network.text)) return absl::OkStatus();
+  if (!with_defaults) {
+    AddTopologyReference(network, request);
+    return absl::OkStatus();
+  }
 
   // The default configuration names a placeholder, which run_ns3.py always replaces.
   const uint32_t world = WorldOf(request);
   std::error_code absent;
   const bool placeholder = world > 0 && std::filesystem::equivalent(path, kDefaultNetwork, absent);
   if (!placeholder && AddTopologyReference(network, request)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool found, AddDefaultTopology(world, request, notes));
-  if (found || !placeholder) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Path topology, DefaultTopology(world, notes));
+  if (!topology.empty() && (placeholder || !ReplaceTopologyReference(network, topology, request))) {
+    *request.mutable_fabric()->mutable_file() = LocalFile(topology);
+  }
+  if (!topology.empty() || !placeholder) return absl::OkStatus();
   request.mutable_fabric()->set_spec(absl::StrCat("switch:", world));
   notes.push_back(absl::StrCat("there is no ", kTopologyFolder, "/", world,
                                "_nodes_*_topology.txt, so all ranks share ", "one switch (--phys-topo switch:", world,
@@ -168,20 +173,21 @@ absl::StatusOr<Notes> AddInputs(const SimulateInputs& inputs, v1::SimulateReques
   if (!inputs.workload.empty()) RETURN_IF_ERROR(AddWorkload(inputs, request, notes));
   if (IsGiven(inputs.comm_group)) *request.mutable_comm_group() = LocalFile(inputs.comm_group);
   if (IsGiven(inputs.topo)) AddLogicalTopology(inputs.topo, request);
-  // A trace, a model or a cluster brings its own network, which files that merely lie about must not replace.
-  const bool own_network = (request.has_kineto() || request.has_model() || request.has_cluster()) &&
-                           inputs.network.empty() && inputs.phys_topo.empty();
-  if (const std::string path = GivenOrDefault(inputs.system, "--system", own_network ? "" : kDefaultSystem, notes);
+  // The default files are for what run_ns3.py runs: a recorded workload that has no network of its own.
+  const bool describes_network = !inputs.network.empty() || !inputs.phys_topo.empty();
+  const bool with_defaults =
+      !inputs.workload.empty() && (describes_network || (request.has_traces() && !request.has_cluster()));
+  if (const std::string path = GivenOrDefault(inputs.system, "--system", with_defaults ? kDefaultSystem : "", notes);
       !path.empty()) {
     ASSIGN_OR_RETURN(const ConfigText system, LoadConfig(path, *request.mutable_system()));
     RETURN_IF_ERROR(AddSystemReferences(system, request));
   }
   if (const std::string path =
-          GivenOrDefault(inputs.remote_memory, "--remote", own_network ? "" : kDefaultRemoteMemory, notes);
+          GivenOrDefault(inputs.remote_memory, "--remote", with_defaults ? kDefaultRemoteMemory : "", notes);
       !path.empty()) {
     *request.mutable_remote_memory() = LocalFile(path);
   }
-  if (!own_network) RETURN_IF_ERROR(AddNetwork(inputs, request, notes));
+  RETURN_IF_ERROR(AddNetwork(inputs, with_defaults, request, notes));
   return notes;
 }
 

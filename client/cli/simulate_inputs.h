@@ -27,8 +27,8 @@ struct SimulateInputs {
   std::string topo;
 };
 
-// Fills in run_ns3.py's default files under configs/astra-sim, where they exist, and returns notes that say so.
-// The request's virtual world and collective must be set already.
+// For a recorded workload, fills in run_ns3.py's default files under configs/astra-sim, where they exist, and returns
+// notes that say so. The request's virtual world and cluster must be set already.
 absl::StatusOr<std::vector<std::string>> AddInputs(const SimulateInputs& inputs, v1::SimulateRequest& request);
 
 // Adds the profiler traces that a Chakra workload was converted from, if they are in `folder`, or else where

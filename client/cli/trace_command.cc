@@ -9,6 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "client/cli/trace_files.h"
+#include "client/cli/workload_files.h"
 #include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
 
@@ -51,9 +52,7 @@ absl::Status Convert(Session& session, const TraceOptions& options) {
     RETURN_IF_ERROR(client->Download(job.id(), {}, [&](const std::string& name) { return folder / name; }));
     const std::string prefix =
         converted.files(0).substr(0, converted.files(0).size() - std::string_view("0.et").size());
-    if (const Path stale = folder / absl::StrCat(prefix, converted.world(), ".et"); IsFile(stale)) {
-      Say("warning", absl::StrCat(stale.native(), " is left from a run of more ranks; remove it and those after it"));
-    }
+    RETURN_IF_ERROR(RemoveStaleRanks(folder, {converted.files().begin(), converted.files().end()}));
     const bool has_groups = std::cmp_greater(converted.files_size(), converted.world());
     return absl::StrCat("\nSimulate them with: orrery simulate --workload ",
                         ShellWord((folder / prefix.substr(0, prefix.size() - 1)).native()),

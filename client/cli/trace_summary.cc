@@ -193,12 +193,12 @@ std::string Summary(const v1::CalibrateLinkResult& result) {
   std::string text;
   if (result.has_link_latency_us()) {
     const v1::CollectiveWorkload& collective = result.collective();
-    const Rows rows = {
-        {"measured", Micros(result.measured_us())},
-        {"simulated with that latency", Micros(result.predicted_us())},
-        {"latency that reproduces it", result.has_reproducing_latency_us()
-                                           ? Micros(result.reproducing_latency_us()) + " (--reproduce takes this one)"
-                                           : "none: it takes longer even without latency"}};
+    const Rows rows = {{"measured", Micros(result.measured_us())},
+                       {"simulated with that latency", Micros(result.predicted_us())},
+                       {"latency that reproduces it", result.has_reproducing_latency_us()
+                                                          ? Micros(result.reproducing_latency_us()) +
+                                                                " (--name stores this one, and --reproduce writes it)"
+                                                          : "none: it takes longer even without latency"}};
     text = absl::StrCat("Link latency: ", Micros(result.link_latency_us()), " over ", Counted(result.hops(), "hop"),
                         "\n\nThe ", collective.kind(), " of ", FormatBytes(collective.size_bytes()), " on ",
                         Counted(collective.world(), "rank"), "\n", Table("ll", rows));

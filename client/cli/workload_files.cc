@@ -1,6 +1,10 @@
 #include "client/cli/workload_files.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <map>
+#include <optional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -8,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/cli/input_folder.h"
+#include "client/cli/terminal.h"
 
 namespace orrery::cli {
 namespace {
@@ -17,18 +22,28 @@ constexpr std::string_view kTagged = "et.";
 // File names by prefix and rank.
 using Traces = std::map<std::string, std::map<uint32_t, std::string>>;
 
+struct RankFile {
+  std::string_view prefix;
+  uint32_t rank = 0;
+};
+
+std::optional<RankFile> ParseRankFile(std::string_view name) {
+  std::string_view stem = absl::StripSuffix(name, ".gz");
+  // macOS leaves a "._" file beside each file that it copies.
+  if (name.starts_with("._") || !absl::ConsumeSuffix(&stem, ".et")) return std::nullopt;
+  const size_t dot = stem.rfind('.');
+  uint32_t rank = 0;
+  if (dot == std::string_view::npos || !absl::SimpleAtoi(stem.substr(dot + 1), &rank)) return std::nullopt;
+  return RankFile{stem.substr(0, dot), rank};
+}
+
 absl::StatusOr<Traces> ListTraces(const Path& folder) {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListInputFolder(folder));
   Traces traces;
   for (const std::string& name : names) {
-    std::string_view stem = absl::StripSuffix(name, ".gz");
-    // macOS leaves a "._" file beside each file that it copies.
-    if (name.starts_with("._") || !absl::ConsumeSuffix(&stem, ".et")) continue;
-    const size_t dot = stem.rfind('.');
-    uint32_t rank = 0;
-    if (dot == std::string_view::npos || !absl::SimpleAtoi(stem.substr(dot + 1), &rank)) continue;
     // Names come sorted, so a plain file wins over its compressed copy.
-    traces[std::string(stem.substr(0, dot))].emplace(rank, name);
+    if (const std::optional<RankFile> file = ParseRankFile(name))
+      traces[std::string(file->prefix)].emplace(file->rank, name);
   }
   return traces;
 }
@@ -87,6 +102,30 @@ absl::StatusOr<WorkloadFiles> FindWorkload(const Path& path, const std::string& 
   if (std::error_code ignored; std::filesystem::exists(path, ignored)) return WorkloadFiles{{path}, tag};
   return BadInput("there is no workload at ", path.native(), ": it is no file or folder, and there is no ",
                   path.native(), ".0.et");
+}
+
+absl::Status RemoveStaleRanks(const Path& folder, const std::vector<std::string>& written) {
+  RankFile highest;
+  for (const std::string& name : written) {
+    if (const std::optional<RankFile> file = ParseRankFile(name); file && file->rank >= highest.rank) highest = *file;
+  }
+  if (highest.prefix.empty()) return absl::OkStatus();
+  const std::string groups = absl::StrCat("comm_groups.", TagIn(highest.prefix), ".json");
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListInputFolder(folder));
+  size_t removed = 0;
+  for (const std::string& name : names) {
+    const std::optional<RankFile> file = ParseRankFile(name);
+    const bool stale = file ? file->prefix == highest.prefix && file->rank > highest.rank
+                            : name == groups && std::ranges::count(written, groups) == 0;
+    if (!stale) continue;
+    if (unlink((folder / name).c_str()) != 0) return SystemError("remove the stale file", (folder / name).native());
+    ++removed;
+  }
+  if (removed > 0) {
+    Say("note", absl::StrCat("removed ", Counted(removed, "file"), " of an earlier ", highest.prefix, " from ",
+                             folder.native()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace orrery::cli

@@ -21,4 +21,8 @@ absl::StatusOr<WorkloadFiles> FindWorkload(const Path& path, const std::string& 
 // The files of one prefix, in rank order; none if there are none.
 absl::StatusOr<std::vector<Path>> FilesWithPrefix(const Path& prefix);
 
+// `written` are the files that a job has just put into `folder`. If they are the ranks of a workload, this removes what
+// an earlier one left under the same tag and would be read with them: higher ranks, and its communicator groups.
+absl::Status RemoveStaleRanks(const Path& folder, const std::vector<std::string>& written);
+
 }  // namespace orrery::cli

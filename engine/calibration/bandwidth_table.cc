@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/core/statistics.h"
@@ -29,6 +30,7 @@ absl::StatusOr<double> ReadLocalBandwidth(std::string_view file, std::string_vie
   std::set<std::string_view> processors;
   LineWords devices;
   std::vector<double> diagonal;
+  LineWords written_diagonal;
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
@@ -51,6 +53,10 @@ absl::StatusOr<double> ReadLocalBandwidth(std::string_view file, std::string_vie
       }
       const std::string_view cell = words[own - devices.begin()];
       if (absl::EqualsIgnoreCase(cell, "N/A") || processors.contains(words[0])) continue;
+      if (cell.end() == text.end() && LooksCutShort(cell, written_diagonal)) {
+        return BadInput(place, ": the file seems to be cut short within ", Quoted(cell), "; if not, end the line");
+      }
+      written_diagonal.push_back(cell);
       ASSIGN_OR_RETURN(diagonal.emplace_back(), At(place, ParseNumber(cell, 0.001, 1e6)));
     }
   }

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "engine/cluster/workload/graph.h"
@@ -16,6 +17,13 @@ bool IsJson(std::string_view text) {
   text = absl::StripLeadingAsciiWhitespace(text);
   if (text.starts_with('[')) text = absl::StripLeadingAsciiWhitespace(text.substr(1));
   return text.starts_with('{');
+}
+
+// Empties the lines on which a script has printed a Python dictionary.
+std::string WithoutDictionaries(std::string_view text) {
+  return absl::StrJoin(absl::StrSplit(text, '\n'), "\n", [](std::string* out, std::string_view line) {
+    if (!line.starts_with("{'") || !absl::StripTrailingAsciiWhitespace(line).ends_with('}')) *out += line;
+  });
 }
 
 // The programs print their header as a comment, with spaces between the columns.
@@ -66,13 +74,16 @@ void AddRow(const LogTable& heading, const BenchmarkRow& row, std::vector<LogTab
 
 absl::StatusOr<std::vector<LogTable>> ReadBenchmarkLog(std::string_view file, std::string_view text,
                                                        Warnings& warnings) {
-  std::vector<LogTable> tables;
-  if (IsJson(text)) {
-    ASSIGN_OR_RETURN(tables, ReadLogJson(file, text));
-  } else if (!HasPrintedHeader(absl::AsciiStrToLower(text))) {
-    ASSIGN_OR_RETURN(tables, ReadLogCsv(file, text));
+  const std::string log = WithoutDictionaries(text);
+  // A launcher may print JSON above any log, so a fault in it counts only if the file holds nothing else.
+  absl::StatusOr<std::vector<LogTable>> from_json = std::vector<LogTable>();
+  if (IsJson(log)) from_json = ReadLogJson(file, log, warnings);
+  std::vector<LogTable> tables = from_json.value_or(std::vector<LogTable>());
+  if (tables.empty() && !HasPrintedHeader(absl::AsciiStrToLower(log))) {
+    ASSIGN_OR_RETURN(tables, ReadLogCsv(file, log, warnings));
   }
-  if (tables.empty()) tables = ReadLogText(file, text, warnings);
+  if (tables.empty()) tables = ReadLogText(file, log, warnings);
+  if (tables.empty()) RETURN_IF_ERROR(from_json.status());
   if (tables.empty()) {
     return BadInput(file, ": holds no results of nccl-tests or rccl-tests; pass the output of a program such as ",
                     "all_reduce_perf -b 8 -e 1G -f 2, or a CSV file with the columns size and time");

@@ -35,8 +35,8 @@ absl::StatusOr<std::vector<LogTable>> ReadBenchmarkLog(std::string_view file, st
 
 // The readers that it chooses from, each of which gives no table for another format.
 std::vector<LogTable> ReadLogText(std::string_view file, std::string_view text, Warnings& warnings);
-absl::StatusOr<std::vector<LogTable>> ReadLogCsv(std::string_view file, std::string_view text);
-absl::StatusOr<std::vector<LogTable>> ReadLogJson(std::string_view file, std::string_view text);
+absl::StatusOr<std::vector<LogTable>> ReadLogCsv(std::string_view file, std::string_view text, Warnings& warnings);
+absl::StatusOr<std::vector<LogTable>> ReadLogJson(std::string_view file, std::string_view text, Warnings& warnings);
 
 // Adds a row to the last table if it goes on with that sweep, and else to a new one like `heading`.
 void AddRow(const LogTable& heading, const BenchmarkRow& row, std::vector<LogTable>& tables);

@@ -70,13 +70,17 @@ class LinkCalibrator {
     ASSIGN_OR_RETURN(const double predicted, Simulate(latency));
     result_.set_predicted_us((predicted + request_.overhead_ns()) / 1000);
     RETURN_IF_ERROR(Reproduce(on_links, latency, predicted));
-    if (request_.reproduce()) {
-      if (!result_.has_reproducing_latency_us())
-        return BadInput("--reproduce: the collective takes longer than was measured even on links without latency");
-      latency = result_.reproducing_latency_us() * 1000;
+    if (result_.has_reproducing_latency_us()) {
+      link.set_link_latency_us(result_.reproducing_latency_us());
+    } else if (request_.reproduce() || !request_.target().name().empty()) {
+      return BadInput("no link latency reproduces --latency: the collective takes longer than that even on links ",
+                      "without latency; check --size, --world and the rates of --phys-topo");
     }
-    link.set_link_latency_us(latency / 1000);
-    if (!fabric_) return absl::OkStatus();
+    if (!fabric_) {
+      if (request_.reproduce()) warnings_.Add("--reproduce has no effect: without --phys-topo no topology is written");
+      return absl::OkStatus();
+    }
+    if (request_.reproduce()) latency = result_.reproducing_latency_us() * 1000;
     for (cluster::Cable& cable : fabric_->cables) cable.delay_ns = latency;
     return context_.artifacts.Write("topology.txt", WriteTopologyText(*fabric_));
   }

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/input/text_table.h"
 #include "engine/calibration/benchmark_log.h"
 
 namespace orrery::calibration {
@@ -91,7 +92,7 @@ class TextReader {
   }
 
   void DropOpenRow() {
-    if (open_) warnings_.Add(file_, ":", open_->line, ": this row is incomplete, and is left out");
+    if (open_) warnings_.Add(IncompleteRowNote(file_, open_->line));
     open_.reset();
   }
 

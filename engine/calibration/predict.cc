@@ -156,7 +156,7 @@ class Predictor {
     if (!request_.has_measured() || request_.no_autocalib()) return absl::OkStatus();
     // These traces were only found, not asked for, so their faults must not stop the simulation.
     absl::StatusOr<trace::Replay> found = trace::ReadReplay(request_.measured(), context_, warnings_);
-    if (absl::IsCancelled(found.status())) return found.status();
+    if (absl::IsCancelled(found.status()) || IsShortage(found.status())) return found.status();
     if (!found.ok()) {
       warnings_.Add("not calibrated: ", found.status().message());
     } else if (std::cmp_not_equal(found->world, request_.traces().files_size())) {

@@ -1,1 +1,1 @@
-orrery_library(core PUBLIC base proto)
+orrery_library(core PUBLIC base input proto)

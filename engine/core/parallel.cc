@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -35,7 +36,10 @@ absl::Status ParallelFor(const JobContext& context, std::string_view stage, int6
   };
   {
     std::vector<std::jthread> others;
-    for (int64_t i = 1; i < std::min<int64_t>(context.threads, count); ++i) others.emplace_back(work);
+    try {
+      for (int64_t i = 1; i < std::min<int64_t>(context.threads, count); ++i) others.emplace_back(work);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result
+    }
     work();
   }
   return context.stop.stop_requested() ? absl::CancelledError("cancelled") : failure;

@@ -19,6 +19,10 @@ class Warnings {
     if (std::ranges::find(list_, text) == list_.end()) list_.push_back(std::move(text));
   }
 
+  void AddAll(const std::vector<std::string>& notes) {
+    for (const std::string& note : notes) Add(note);
+  }
+
   template <typename Result>
   void CopyTo(Result& result) const {
     for (const std::string& warning : list_) result.add_warnings(warning);

@@ -70,7 +70,8 @@ class JsonReader {
     for (auto entry : array) {
       json::value item;
       SIMDJSON_TRY(entry.get(item));
-      SIMDJSON_TRY(Convert(item, depth + 1, out.items.emplace_back()));
+      const bool joined = IsJoined(text_, item.raw_json_token().begin() - text_.data());
+      SIMDJSON_TRY(Convert(item, depth + 1, out.items.emplace_back(Value{.joined = joined})));
     }
     return simdjson::SUCCESS;
   }
@@ -109,7 +110,10 @@ absl::StatusOr<Value> ParseJson(std::string_view file, std::string_view text) {
   JsonReader reader(text);
   Value root;
   const simdjson::error_code error = reader.Read(root);
-  if (error == simdjson::SUCCESS) return root;
+  if (error == simdjson::SUCCESS) {
+    RETURN_IF_ERROR(RefuseThousandsMarks(file, root));
+    return root;
+  }
   if (error == simdjson::CAPACITY) {
     return OverLimit(file, ": may hold at most ", kMostDocumentValues, " values, nested ", kDeepestDocument, " deep");
   }

@@ -42,7 +42,7 @@ class StallCheck final : public YAML::EventHandler {
 };
 
 // Aliases let a small file stand for a vast tree, so `room` counts down the bytes that the copy may take.
-bool Convert(const YAML::Node& node, int depth, Bytes& room, Value& out) {
+bool Convert(std::string_view text, const YAML::Node& node, int depth, Bytes& room, Value& out) {
   room -= static_cast<Bytes>(sizeof(Value) + out.key.size() + node.Scalar().size());
   if (depth > kDeepestDocument || room < 0) return false;
   out.line = node.Mark().line + 1;
@@ -53,14 +53,15 @@ bool Convert(const YAML::Node& node, int depth, Bytes& room, Value& out) {
     out.kind = Value::Kind::kList;
     out.text = "[...]";
     for (const auto& item : node) {
-      if (!Convert(item, depth + 1, room, out.items.emplace_back())) return false;
+      Value& added = out.items.emplace_back(Value{.joined = IsJoined(text, item.Mark().pos)});
+      if (!Convert(text, item, depth + 1, room, added)) return false;
     }
   } else if (node.IsMap()) {
     out.kind = Value::Kind::kMap;
     out.text = "{...}";
     for (const auto& entry : node) {
       Value& item = out.items.emplace_back(Value{.key = ToValidUtf8(entry.first.Scalar())});
-      if (!Convert(entry.second, depth + 1, room, item)) return false;
+      if (!Convert(text, entry.second, depth + 1, room, item)) return false;
       item.line = entry.first.Mark().line + 1;
     }
   }
@@ -87,8 +88,11 @@ absl::StatusOr<Value> ParseYaml(std::string_view file, std::string_view text) {
       if (only != nullptr) return BadInput(file, ":", document.Mark().line + 1, ": a second YAML document starts here");
       only = &document;
     }
-    if (only == nullptr || Convert(*only, 0, room, root)) return root;
-    return OverLimit(file, ": holds too many values, or nests them more than ", kDeepestDocument, " deep");
+    if (only != nullptr && !Convert(spaced, *only, 0, room, root)) {
+      return OverLimit(file, ": holds too many values, or nests them more than ", kDeepestDocument, " deep");
+    }
+    RETURN_IF_ERROR(RefuseThousandsMarks(file, root));
+    return root;
   } catch (const YAML::Exception& error) {
     return BadInput(file, ":", error.mark.line + 1, ": not valid YAML: ", ToValidUtf8(error.msg));
   }

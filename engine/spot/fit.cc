@@ -6,9 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/core/text_table.h"
 #include "engine/core/warnings.h"
 #include "engine/spot/curve_fit.h"
 #include "engine/spot/limits.h"
@@ -167,6 +167,9 @@ absl::StatusOr<v1::SpotFitResult> Fit(const v1::SpotFitRequest& request, const J
   ASSIGN_OR_RETURN(TextTable table, TextTable::Parse(name, text));
   RETURN_IF_ERROR(table.TakeHeader(kSizeColumns));
   ASSIGN_OR_RETURN(const std::vector<MeasuredColumn> columns, At(name, FindColumns(table, warnings)));
+  std::vector<size_t> measured(columns.size());
+  std::ranges::transform(columns, measured.begin(), &MeasuredColumn::index);
+  warnings.AddAll(table.DropTotalsAndCutRow(measured));
   ASSIGN_OR_RETURN(const std::vector<Measurement> sizes, ReadSizes(table, profile));
   for (const MeasuredColumn& column : columns) {
     ASSIGN_OR_RETURN(const std::vector<Measurement> measurements, ReadColumn(table, column, sizes));

@@ -10,9 +10,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/core/text_table.h"
 #include "engine/document/document.h"
 #include "engine/spot/limits.h"
 #include "engine/spot/timing_model.h"
@@ -79,6 +79,27 @@ absl::StatusOr<uint64_t> ReadWhole(const Value& node, double most = 1e9) {
   return static_cast<uint64_t>(number);
 }
 
+// The parser refuses what is plain from the spelling. A timing model shows more: it holds fractions, so that a comma
+// may be a decimal mark, and it does not leap from one size to the next.
+absl::Status CheckCommas(const Value& list, bool is_time) {
+  const std::span<const Value> items = list.items;
+  const bool has_spaces = std::ranges::count(items, false, &Value::joined) > 1;
+  const auto both_joined = [](const Value& a, const Value& b) { return a.joined && b.joined; };
+  const bool in_pairs = has_spaces && std::ranges::adjacent_find(items, both_joined) == items.end();
+  for (size_t i = 1; i < items.size(); ++i) {
+    if (!items[i].joined) continue;
+    const std::string& whole = items[i - 1].text;
+    if (whole.empty() || !std::ranges::all_of(whole, absl::ascii_isdigit)) continue;
+    const bool leaps = whole.size() < 3 &&
+                       NumberOf(items[i], is_time) >= std::max(100.0, 5 * NumberOf(items[i - 1], is_time).value_or(0));
+    if (in_pairs || leaps) {
+      return BadInput(Quoted(absl::StrCat(whole, ",", items[i].text)), " could be one number or two; write numbers as ",
+                      "1234.5, with a space after each comma");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadTimingModel(const Value& node, bool is_time, v1::TimingModel& model) {
   const auto add_entry = [&](uint64_t pipelines, const Value& value) -> absl::Status {
     ASSIGN_OR_RETURN(const double number, ReadNumber(value, is_time));
@@ -94,6 +115,7 @@ absl::Status ReadTimingModel(const Value& node, bool is_time, v1::TimingModel& m
   } else if (node.kind == Value::Kind::kScalar) {
     model.set_formula(node.text);
   } else if (node.kind == Value::Kind::kList) {
+    RETURN_IF_ERROR(CheckCommas(node, is_time));
     model.mutable_table();
     for (const Value& value : node.items) RETURN_IF_ERROR(add_entry(model.table().entries_size() + 1, value));
   } else if (first != nullptr || speedup != nullptr) {
@@ -230,10 +252,12 @@ void Overlay(const v1::SpotProfile& upper, v1::SpotProfile& profile) {
   profile.MergeFrom(upper);
 }
 
-absl::StatusOr<v1::SpotProfile> ResolveProfile(const v1::SpotProfileSource& source, FileSource& files) {
+absl::StatusOr<v1::SpotProfile> ResolveProfile(const v1::SpotProfileSource& source, FileSource& files,
+                                               bool beside_trace) {
   v1::SpotProfile profile;
   if (!source.model().empty()) {
     ASSIGN_OR_RETURN(profile, BuiltInProfile(source.model()));
+    if (beside_trace) profile.clear_capacity();
   }
   if (source.has_calibration()) {
     if (!source.calibration().record().has_spot()) {

@@ -1,11 +1,12 @@
 #include "engine/spot/scenario.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_join.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/core/text_table.h"
 #include "engine/spot/profile.h"
 #include "engine/spot/simulated_steps.h"
 #include "engine/spot/spot.h"
@@ -47,6 +48,12 @@ absl::Status ResolveMarket(const v1::SpotRequest& request, const v1::SpotProfile
     if (request.has_mean_lifetime_ns()) return BadInput("give --spot-instance-trace or --mean-lifetime, not both");
     ASSIGN_OR_RETURN(const std::string text, ReadText(files, request.trace()));
     ASSIGN_OR_RETURN(scenario.trace, ReadTrace(request.trace().name(), text, warnings));
+    if (profile.has_capacity() && std::cmp_less(profile.capacity(), scenario.trace->peak)) {
+      if (profile.capacity() == 0) return BadInput("the profile's capacity must be at least 1");
+      warnings.Add(request.trace().name(), " offers up to ", scenario.trace->peak,
+                   " instances, of which the profile's capacity takes ", profile.capacity());
+      scenario.trace = Capped(*scenario.trace, static_cast<int>(profile.capacity()));
+    }
     scenario.peak_instances = scenario.trace->peak;
     scenario.random_victims = request.random_victims();
     if (request.has_seed() && scenario.runs == 1 && !scenario.random_victims) {
@@ -137,7 +144,7 @@ absl::StatusOr<Scenario> ResolveScenario(const v1::SpotRequest& request,
   if (uses(kDeadline) && !request.has_deadline_ns()) return BadInput("the deadline strategy needs --deadline");
   v1::SpotProfileSource source = request.profile();
   if (source.model().empty() && !source.has_file() && !source.has_calibration()) source.set_model("GPT-2");
-  ASSIGN_OR_RETURN(v1::SpotProfile profile, ResolveProfile(source, context.files));
+  ASSIGN_OR_RETURN(v1::SpotProfile profile, ResolveProfile(source, context.files, request.has_trace()));
 
   Scenario scenario;
   scenario.seed = request.seed();

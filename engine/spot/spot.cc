@@ -16,11 +16,12 @@ namespace {
 
 constexpr double kTableProbabilities[] = {0.01, 0.05, 0.1, 0.25, 0.5};
 
+bool NeverFinishes(const absl::Status& status) { return absl::IsFailedPrecondition(status) && !IsShortage(status); }
+
 absl::StatusOr<v1::SpotResult> RunOrRefuse(const Scenario& scenario, const StrategyKind& strategy,
                                            const JobContext& context, FirstRun* first_run = nullptr) {
   absl::StatusOr<v1::SpotResult> result = RunStudy(scenario, strategy, context, first_run);
-  if (absl::IsFailedPrecondition(result.status()))
-    return BadInput("the run can never finish: ", result.status().message());
+  if (NeverFinishes(result.status())) return BadInput("the run can never finish: ", result.status().message());
   return result;
 }
 
@@ -100,7 +101,7 @@ absl::StatusOr<v1::SpotCompareResult> Compare(const v1::SpotCompareRequest& requ
   v1::SpotCompareResult comparison;
   for (const StrategyKind* strategy : strategies) {
     absl::StatusOr<v1::SpotResult> result = RunStudy(scenario, *strategy, context);
-    if (absl::IsFailedPrecondition(result.status())) {
+    if (NeverFinishes(result.status())) {
       v1::SpotUnfinished& unfinished = *comparison.add_unfinished();
       unfinished.set_strategy(strategy->name);
       unfinished.set_reason(result.status().message());

@@ -1,7 +1,9 @@
 #include "engine/spot/trace.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -11,12 +13,13 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/core/text_table.h"
 #include "engine/document/document.h"
 #include "engine/document/scalars.h"
 #include "engine/spot/limits.h"
+#include "engine/spot/trace_header.h"
 
 namespace orrery::spot {
 namespace {
@@ -145,7 +148,7 @@ std::optional<Kind> KindOf(const TableRow& row) {
 
 // The events in time order, each with its row's index as the subject.
 absl::StatusOr<std::vector<MarketEvent>> ReadEventRows(const TextTable& table, std::span<const TableRow> rows,
-                                                       Warnings& warnings) {
+                                                       std::optional<double> unit_ns, Warnings& warnings) {
   std::vector<MarketEvent> events;
   for (const TableRow& row : rows) {
     const std::optional<Kind> kind = KindOf(row);
@@ -154,12 +157,18 @@ absl::StatusOr<std::vector<MarketEvent>> ReadEventRows(const TextTable& table, s
                       ": expected 'milliseconds,add|remove,name' or 'YYYY-MM-DD, HH:MM:SS, count', not ",
                       Quoted(absl::StrJoin(row.cells, ",")));
     }
-    ASSIGN_OR_RETURN(const int64_t millis, table.Integer(row, 0));
-    if (millis < 0 || millis > kLongestRun / kMillisecond) {
-      return BadInput(table.Place(row), ": the time ", millis,
-                      " is not from 0 to 10 years; times are milliseconds from the start of the trace");
+    // Milliseconds are whole, so a fraction under no heading shows that the times are something else.
+    if (!unit_ns) RETURN_IF_ERROR(table.Integer(row, 0).status());
+    ASSIGN_OR_RETURN(const double count, table.Number(row, 0));
+    const double unit = unit_ns.value_or(kMillisecond);
+    if (count < 0 || count * unit > kLongestRun) {
+      return BadInput(table.Place(row), ": the time ", Quoted(row.cell(0)),
+                      " is not from 0 to 10 years; times count from the start ", "of the trace, in units of ",
+                      FormatNanos(unit));
     }
-    events.push_back({millis * kMillisecond, *kind, static_cast<int32_t>(events.size())});
+    // A double cannot hold the nanoseconds of years.
+    const Nanos time = std::llround(static_cast<long double>(count) * unit);
+    events.push_back({time, *kind, static_cast<int32_t>(events.size())});
   }
   if (const auto late = std::ranges::is_sorted_until(events, {}, &MarketEvent::time); late != events.end()) {
     warnings.Add(table.Place(rows[late->subject]), ": the time goes back; the rows were sorted by time");
@@ -168,13 +177,14 @@ absl::StatusOr<std::vector<MarketEvent>> ReadEventRows(const TextTable& table, s
   return events;
 }
 
-absl::StatusOr<Trace> ReadEvents(const TextTable& table, std::span<const TableRow> rows, Warnings& warnings) {
+absl::StatusOr<Trace> ReadEvents(const TextTable& table, std::span<const TableRow> rows, std::optional<double> unit_ns,
+                                 Warnings& warnings) {
   struct Live {
     InstanceId id;
     int line;
   };
   Trace trace;
-  ASSIGN_OR_RETURN(trace.events, ReadEventRows(table, rows, warnings));
+  ASSIGN_OR_RETURN(trace.events, ReadEventRows(table, rows, unit_ns, warnings));
   trace.length = trace.events.back().time;
   absl::flat_hash_map<std::string_view, Live> live;
   for (MarketEvent& event : trace.events) {
@@ -211,7 +221,7 @@ absl::StatusOr<Trace> ReadTrace(std::string_view name, std::string_view text, Wa
   // A title may start with a bracket too, but a JSON list ends with one.
   if (content.starts_with('{') || (content.starts_with('[') && content.ends_with(']'))) return ReadSkyPilot(name, text);
   if (std::ranges::count(content, '\n') > 2 * kMostTraceEvents) return At(name, CheckSize(0, kMostTraceEvents + 1));
-  ASSIGN_OR_RETURN(const TextTable table, TextTable::Parse(name, text));
+  ASSIGN_OR_RETURN(TextTable table, TextTable::Parse(name, text));
   // Titles and a header may come first. Anything that might be a mistyped row is left in, to be reported.
   const auto is_title = [&](const TableRow& row) {
     if (KindOf(row)) return false;
@@ -219,14 +229,48 @@ absl::StatusOr<Trace> ReadTrace(std::string_view name, std::string_view text, Wa
     const bool ends_in_count = !row.cells.back().empty() && absl::ascii_isdigit(row.cells.back()[0]);
     return !ends_in_count && IsNumberedTitle(absl::StrJoin(row.cells, ","));
   };
-  const std::span<const TableRow> rows(std::ranges::find_if_not(table.rows(), is_title), table.rows().end());
-  if (rows.empty()) {
+  const std::span<const TableRow> titles(table.rows().begin(), std::ranges::find_if_not(table.rows(), is_title));
+  if (titles.size() == table.rows().size()) {
     return BadInput(
         name, table.rows().size() > 1 ? ": is in no known format" : ": the trace is empty",
         ": it has no row 'milliseconds,add|remove,name' or 'YYYY-MM-DD, HH:MM:SS, count', and does not start with "
         "the '{' of SkyPilot's JSON");
   }
-  return TimeOf(rows[0]) ? ReadCountLog(table, rows, warnings) : ReadEvents(table, rows, warnings);
+  table.SkipRows(titles.size());
+  warnings.AddAll(table.DropTotalsAndCutRow());
+  const std::span<const TableRow> rows = table.rows();
+  if (TimeOf(rows[0])) return ReadCountLog(table, rows, warnings);
+  ASSIGN_OR_RETURN(const std::optional<double> unit_ns, UnitOfEventTimes(table, titles, text));
+  return ReadEvents(table, rows, unit_ns, warnings);
+}
+
+Trace Capped(const Trace& trace, int capacity) {
+  constexpr InstanceId kNotHeld = -1;
+  Trace capped{.prices = trace.prices, .length = trace.length, .counted = trace.counted, .loops = trace.loops};
+  std::vector<InstanceId> held_as(trace.instances, kNotHeld);
+  std::set<InstanceId> on_offer;
+  int held = 0;
+  const auto take = [&](InstanceId instance, Nanos time) {
+    capped.events.push_back({time, Kind::kAdd, held_as[instance] = capped.instances++});
+    capped.peak = std::max(capped.peak, ++held);
+  };
+  for (size_t i = 0; i < trace.events.size(); ++i) {
+    const MarketEvent& event = trace.events[i];
+    if (event.kind == Kind::kPrice) {
+      capped.events.push_back(event);
+    } else if (event.kind == Kind::kAdd && held < capacity && on_offer.empty()) {
+      take(event.subject, event.time);
+    } else if (event.kind == Kind::kAdd) {
+      on_offer.insert(event.subject);
+    } else if (on_offer.erase(event.subject) == 0) {
+      capped.events.push_back({event.time, Kind::kRemove, held_as[event.subject]});
+      --held;
+    }
+    // An instance that goes at this same time replaces none.
+    if (i + 1 < trace.events.size() && trace.events[i + 1].time == event.time) continue;
+    while (held < capacity && !on_offer.empty()) take(on_offer.extract(on_offer.begin()).value(), event.time);
+  }
+  return capped;
 }
 
 }  // namespace orrery::spot

@@ -39,4 +39,8 @@ struct Trace {
 // Tells the format by content. `text` comes from ReadText().
 absl::StatusOr<Trace> ReadTrace(std::string_view name, std::string_view text, Warnings& warnings);
 
+// The trace of a job that holds at most `capacity` instances. Those beyond it are not taken until a place is free, and
+// then the oldest that is still on offer is.
+Trace Capped(const Trace& trace, int capacity);
+
 }  // namespace orrery::spot

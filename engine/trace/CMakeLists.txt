@@ -1,1 +1,1 @@
-orrery_library(trace PUBLIC cluster_workload PRIVATE absl::flat_hash_map ZLIB::ZLIB)
+orrery_library(trace PUBLIC cluster_workload PRIVATE absl::flat_hash_map)

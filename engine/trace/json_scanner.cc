@@ -111,10 +111,13 @@ std::string Unescape(std::string_view content) {
     if (const size_t escape = kEscapes.find(next); escape != std::string_view::npos) {
       plain += kEscaped[escape];
       ++i;
-    } else if (const std::optional<uint32_t> unit = EscapedUnit(content, i)) {
-      const std::optional<uint32_t> pair = JoinSurrogates(*unit, EscapedUnit(content, i + 6).value_or(0));
-      AppendUtf8(pair.value_or(*unit), plain);
-      i += pair ? 11 : 5;
+    } else if (EscapedUnit(content, i)) {
+      std::u16string units;
+      while (const std::optional<uint32_t> unit = EscapedUnit(content, i + 6 * units.size())) {
+        units += static_cast<char16_t>(*unit);
+      }
+      plain += Utf16ToUtf8(units);
+      i += 6 * units.size() - 1;
     } else {
       plain += content[i];
     }

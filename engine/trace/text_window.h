@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "base/input/gzip.h"
 #include "engine/core/job_context.h"
-
-struct z_stream_s;  // NOLINT(readability-identifier-naming)
 
 namespace orrery::trace {
 
@@ -20,13 +19,12 @@ class TextWindow {
 
   // `content` must outlive the window.
   explicit TextWindow(const FileContent& content);
-  ~TextWindow();
 
   // Valid until Extend().
   std::string_view text() const { return text_; }
   void ConsumeUpTo(const char* position) { text_ = {position, text_.data() + text_.size()}; }
 
-  // Adds to the end of the text. False at the end of the file, even if its gzip data is cut short.
+  // Adds to the end of the text. False at the end of the file.
   absl::StatusOr<bool> Extend();
 
   // How many bytes of text lie before its start, or before a position in it.
@@ -41,7 +39,7 @@ class TextWindow {
   const FileContent& content_;
   std::string_view source_;
   size_t source_read_ = 0;
-  std::unique_ptr<z_stream_s> gzip_;
+  std::optional<GzipStream> gzip_;
   std::string unpacked_;
   std::string_view text_;
   uint64_t produced_ = 0;

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/core/text_table.h"
 #include "engine/document/scalars.h"
 #include "engine/training/presets.h"
 #include "orrery/v1/training.pb.h"
@@ -149,6 +149,11 @@ absl::StatusOr<std::vector<MeasuredRun>> ReadRuns(const v1::InputFile& file, Fil
   std::vector<std::string_view> time_keys;
   for (const TimeColumn& time : kTimeColumns) time_keys.push_back(time.key);
   RETURN_IF_ERROR(table.TakeHeader(time_keys));
+  std::vector<size_t> time_columns;
+  for (const std::string_view key : time_keys) {
+    if (const std::optional<size_t> column = table.Column(key)) time_columns.push_back(*column);
+  }
+  warnings.AddAll(table.DropTotalsAndCutRow(time_columns));
   if (table.rows().size() > kMostRuns) return OverLimit(file.name(), ": a table may hold at most ", kMostRuns, " runs");
 
   RunReader reader(table, files, warnings);

@@ -126,6 +126,7 @@ void DeclareFlags(Command& command, Flags& flags) {
                    flags.allowed_roots.push_back(absent ? Path(root) : real);
                    return root.empty() ? BadInput("the path is empty") : absl::OkStatus();
                  });
+  command.Repeatable();
   command.Flag("--allow-slurm", "Let clients submit sweeps to Slurm, as the server's user", flags.allow_slurm);
   command.Flag("--insecure", "Make no token, and admit everyone who can connect, on any address", flags.insecure);
   command.Section("Used by Orrery itself");

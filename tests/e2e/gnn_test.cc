@@ -36,7 +36,7 @@ TEST_F(Gnn, RefusesGzipThatUnpacksOutOfAllProportion) {
   box.Write("part", std::string(1 << 20, ' ') + "0,1\n");
   ASSERT_THAT(box.Shell("gzip part && for i in $(seq 270); do cat part.gz; done > edges.gz"), Succeeds());
   EXPECT_THAT(box.Orrery("gnn import --name g --edges edges.gz --features pyg/x.npy").err,
-              HasSubstr("edges.gz unpacks to more than 200 times its size"));
+              HasSubstr("edges.gz: unpacks to more than 200 times its size"));
 }
 
 TEST_F(Gnn, ServesPygsOutputFromAPrivateServerWithoutCopyingTheInputs) {

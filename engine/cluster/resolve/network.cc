@@ -22,7 +22,7 @@ absl::StatusOr<Fabric> FabricOfConfig(const v1::SimulateRequest& request, const 
   constexpr std::string_view kRemedy = "; give a file, or a spec such as switch:8, to --phys-topo";
   const std::string path = config.Text("TOPOLOGY_FILE");
   if (path.empty()) return BadInput(request.network().name(), ": names no TOPOLOGY_FILE", kRemedy);
-  const std::vector<const v1::InputFile*> found = FilesBehind(request, path);
+  const std::vector<const v1::InputFile*> found = FilesBehind(request, request.network().name(), path, warnings);
   if (found.empty()) {
     return BadInput(request.network().name(), ": its TOPOLOGY_FILE '", path, "' was not found", kRemedy);
   }

@@ -68,7 +68,8 @@ class CustomAlgorithms {
                        Load(request_.system().name(), file.custom_prefixes[kind]));
     }
     if (file.per_node_file.empty()) return absl::OkStatus();
-    const std::vector<const v1::InputFile*> found = FilesBehind(request_, file.per_node_file);
+    const std::vector<const v1::InputFile*> found =
+        FilesBehind(request_, request_.system().name(), file.per_node_file, warnings_);
     if (found.empty()) return BadInput(request_.system().name(), ": the file '", file.per_node_file, "' was not found");
     ASSIGN_OR_RETURN(const std::string text, ReadText(context_.files, *found[0]));
     ASSIGN_OR_RETURN(const auto prefixes, ParsePerNodeFile(found[0]->name(), text));
@@ -82,7 +83,7 @@ class CustomAlgorithms {
   absl::StatusOr<std::shared_ptr<const CustomAlgorithm>> Load(std::string_view named_in, const std::string& prefix) {
     std::shared_ptr<const CustomAlgorithm>& algorithm = loaded_[prefix];
     if (algorithm) return algorithm;
-    const std::vector<const v1::InputFile*> files = FilesBehind(request_, prefix);
+    const std::vector<const v1::InputFile*> files = FilesBehind(request_, named_in, prefix, warnings_);
     if (files.empty()) return BadInput(named_in, ": the custom algorithm's file '", prefix, ".0.et' was not found");
     ASSIGN_OR_RETURN(const ChakraOptions options, ReadChakraOptions(request_, context_));
     ASSIGN_OR_RETURN(Recording recording, ReadRecording(files, options, context_, warnings_));

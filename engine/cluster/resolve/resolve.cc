@@ -1,5 +1,7 @@
 #include "engine/cluster/resolve/resolve.h"
 
+#include <filesystem>
+
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/cluster/config/remote_memory_file.h"
@@ -44,11 +46,22 @@ void SetLinkLatency(double nanos, Scenario& scenario) {
   for (Cable& cable : scenario.fabric->cables) cable.delay_ns = nanos;
 }
 
+// `place` is the file itself, or the prefix of a rank's file.
+bool IsAt(const std::filesystem::path& file, const std::filesystem::path& place) {
+  return file.lexically_normal().native().starts_with(place.lexically_normal().native());
+}
+
 }  // namespace
 
-std::vector<const v1::InputFile*> FilesBehind(const v1::SimulateRequest& request, std::string_view path) {
+std::vector<const v1::InputFile*> FilesBehind(const v1::SimulateRequest& request, std::string_view named_in,
+                                              std::string_view path, Warnings& warnings) {
   for (const v1::ReferencedFiles& reference : request.references()) {
-    if (reference.path() == path) return {reference.files().pointer_begin(), reference.files().pointer_end()};
+    if (reference.path() != path || reference.files().empty()) continue;
+    const std::string& name = reference.files(0).name();
+    if (!IsAt(name, path) && !IsAt(name, std::filesystem::path(named_in).parent_path() / path)) {
+      warnings.Add(named_in, ": '", path, "' is taken to be ", name);
+    }
+    return {reference.files().pointer_begin(), reference.files().pointer_end()};
   }
   return {};
 }

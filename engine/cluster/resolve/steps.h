@@ -57,7 +57,9 @@ absl::Status CheckOperations(const v1::SimulateRequest& request, Resolved& out);
 // settings.cc
 void DescribeSettings(const v1::SimulateRequest& request, const Supplied& supplied, Resolved& out);
 
-// The files behind a path that is written inside another input; none if the request lacks them.
-std::vector<const v1::InputFile*> FilesBehind(const v1::SimulateRequest& request, std::string_view path);
+// The files behind a path that is written inside another input; none if the request lacks them. Warns if they
+// are not at that path, neither from the working directory nor from the folder of the input.
+std::vector<const v1::InputFile*> FilesBehind(const v1::SimulateRequest& request, std::string_view named_in,
+                                              std::string_view path, Warnings& warnings);
 
 }  // namespace orrery::cluster

@@ -6,12 +6,12 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/input/gzip.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "chakra/v1/trace.pb.h"
 #include "engine/cluster/workload/chakra_attributes.h"
 #include "engine/cluster/workload/chakra_format.h"
-#include "engine/cluster/workload/gzip.h"
 #include "engine/document/scalars.h"
 
 namespace orrery::cluster {

@@ -1,5 +1,6 @@
 #include "engine/gnn/graph/layout.h"
 
+#include "base/status.h"
 #include "engine/gnn/io/block_file.h"
 #include "orrery/gnn/v1/records.pb.h"
 
@@ -25,6 +26,7 @@ void Layout::Arrange() {
 
 absl::StatusOr<Layout> Layout::Load(const Path& folder) {
   const absl::StatusOr<SharedBytes> bytes = SharedBytes::Read(folder / kLayoutFile);
+  if (IsShortage(bytes.status())) return bytes.status();
   v1::LayoutRecord record;
   if (!bytes.ok() || !record.ParseFromString(bytes->view()) || record.parts().empty()) {
     return absl::DataLossError(absl::StrCat((folder / kLayoutFile).native(), " is damaged; import the graph again"));

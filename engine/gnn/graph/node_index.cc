@@ -15,7 +15,7 @@ std::span<const T> As(const SharedBytes& bytes) {
 
 absl::StatusOr<SharedBytes> Map(const Path& path, Bytes size) {
   absl::StatusOr<SharedBytes> bytes = SharedBytes::Read(path);
-  if (bytes.ok() && std::ssize(bytes->view()) == size) return bytes;
+  if (bytes.ok() ? std::ssize(bytes->view()) == size : IsShortage(bytes.status())) return bytes;
   return absl::DataLossError(absl::StrCat(path.native(), " is missing or damaged"));
 }
 

@@ -82,6 +82,36 @@ absl::StatusOr<std::array<int, 2>> SourceAndTarget(const Table& table, Warnings&
   return columns;
 }
 
+struct EdgeTally {
+  int64_t count = 0;
+  int64_t loops = 0;
+  ReverseSample sample;
+};
+
+absl::Status CopyEdges(Workspace& workspace, Table& table, std::array<int, 2> columns, const NodeIds& ids,
+                       StreamWriter& writer, EdgeTally& tally) {
+  std::vector<int64_t> ends(2 * kBatch);
+  std::vector<Edge> edges(kBatch);
+  int64_t total = 0;
+  for (int64_t count = kBatch; count == kBatch; total += count) {
+    workspace.progress("reading edges", table.rows() > 0 ? static_cast<double>(total) / *table.rows() : 0);
+    ASSIGN_OR_RETURN(count, table.Read(kBatch, {columns, ends.data()}));
+    for (int64_t row = 0; row < count; ++row) {
+      const Edge edge = edges[row] = {ids.Find(ends[2 * row]), ids.Find(ends[2 * row + 1])};
+      if (edge.source == NodeIds::kAbsent) return ids.Unknown(table, row, ends[2 * row]);
+      if (edge.target == NodeIds::kAbsent) return ids.Unknown(table, row, ends[2 * row + 1]);
+      if (edge.source == edge.target) {
+        ++tally.loops;
+      } else {
+        tally.sample.Add(edge);
+      }
+    }
+    RETURN_IF_ERROR(writer.Append(edges.data(), count * Bytes{sizeof(Edge)}));
+  }
+  tally.count += total;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status EdgeList::Scan(bool add_reverses, absl::FunctionRef<void(std::vector<Edge>&)> change,
@@ -100,32 +130,19 @@ absl::Status EdgeList::Scan(bool add_reverses, absl::FunctionRef<void(std::vecto
   }
 }
 
-absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, Table& table, const NodeIds& ids, Warnings& warnings) {
-  ASSIGN_OR_RETURN(const auto columns, SourceAndTarget(table, warnings));
+absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, std::span<const Input> files, const NodeIds& ids,
+                                   Warnings& warnings) {
   ASSIGN_OR_RETURN(StreamWriter writer, StreamWriter::Create(workspace, workspace.folder / "edge-list"));
-  std::vector<int64_t> ends(2 * kBatch);
-  std::vector<Edge> edges(kBatch);
-  ReverseSample sample;
-  int64_t total = 0;
-  int64_t loops = 0;
-  for (int64_t count = kBatch; count == kBatch; total += count) {
-    workspace.progress("reading edges", table.rows() > 0 ? static_cast<double>(total) / *table.rows() : 0);
-    ASSIGN_OR_RETURN(count, table.Read(kBatch, {columns, ends.data()}));
-    for (int64_t row = 0; row < count; ++row) {
-      const Edge edge = edges[row] = {ids.Find(ends[2 * row]), ids.Find(ends[2 * row + 1])};
-      if (edge.source == NodeIds::kAbsent) return ids.Unknown(table, row, ends[2 * row]);
-      if (edge.target == NodeIds::kAbsent) return ids.Unknown(table, row, ends[2 * row + 1]);
-      if (edge.source == edge.target) {
-        ++loops;
-      } else {
-        sample.Add(edge);
-      }
-    }
-    RETURN_IF_ERROR(writer.Append(edges.data(), count * Bytes{sizeof(Edge)}));
+  EdgeTally tally;
+  for (const Input& input : files) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Table> table, OpenTable(workspace, input, warnings));
+    table->TransposeIfRows(2);
+    ASSIGN_OR_RETURN(const auto columns, SourceAndTarget(*table, warnings));
+    RETURN_IF_ERROR(CopyEdges(workspace, *table, columns, ids, writer, tally));
   }
   ASSIGN_OR_RETURN(BlockFile file, writer.Finish());
   RemoveTree(file.path());
-  return EdgeList{std::move(file), total, loops, sample.symmetric(), sample.Share()};
+  return EdgeList{std::move(file), tally.count, tally.loops, tally.sample.symmetric(), tally.sample.Share()};
 }
 
 }  // namespace orrery::gnn

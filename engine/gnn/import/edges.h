@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "engine/gnn/import/nodes.h"
 #include "engine/gnn/partition/adjacency.h"
@@ -19,6 +20,8 @@ struct EdgeList {
   double reverse_share = 1;  // Of the distinct edges other than loops, those that have a reverse.
 };
 
-absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, Table& table, const NodeIds& ids, Warnings& warnings);
+// Joins the edges of `files`, which it opens one at a time.
+absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, std::span<const Input> files, const NodeIds& ids,
+                                   Warnings& warnings);
 
 }  // namespace orrery::gnn

@@ -84,15 +84,21 @@ class Importer {
   }
 
   absl::Status ReadInputs() {
-    ASSIGN_OR_RETURN(const std::unique_ptr<Table> edges, Open(request_.edges()));
-    edges->TransposeIfRows(2);
-    ASSIGN_OR_RETURN(const NodeIds ids, ReadNodes(edges->rows().value_or(0)));
+    std::vector<Input> edge_files = {{request_.edges().name(), request_.edges().server_path()}};
+    for (const InputFile& file : request_.more_edges()) edge_files.push_back({file.name(), file.server_path()});
+    int64_t listed_edges = 0;
+    for (const Input& file : edge_files) {
+      ASSIGN_OR_RETURN(const std::unique_ptr<Table> edges, Table::Open(workspace_, file));
+      edges->TransposeIfRows(2);
+      listed_edges += edges->rows().value_or(0);
+    }
+    ASSIGN_OR_RETURN(const NodeIds ids, ReadNodes(listed_edges));
     if (request_.partitions() > ids.nodes()) {
       return BadInput("a graph of ", ids.nodes(), " nodes cannot have ", request_.partitions(), " partitions");
     }
     RETURN_IF_ERROR(CheckCount(request_.node_count(), ids.nodes(), request_.features(), "rows"));
     if (request_.has_labels()) RETURN_IF_ERROR(ReadLabelsAndSplits(ids));
-    ASSIGN_OR_RETURN(edges_, ReadEdges(workspace_, *edges, ids, warnings_));
+    ASSIGN_OR_RETURN(edges_, ReadEdges(workspace_, edge_files, ids, warnings_));
     RETURN_IF_ERROR(CheckCount(request_.edge_count(), edges_->count, request_.edges(), "edges"));
     reverse_share_ = edges_->reverse_share;
     WarnAboutDirection();
@@ -151,7 +157,8 @@ class Importer {
     if (edges_->count == 0) warnings_.Add(request_.edges().name(), " lists no edges");
     if (edges_->count == edges_->loops) return;
     const std::string share =
-        absl::StrCat(std::round(1000 * reverse_share_) / 10, "% of the edges in ", request_.edges().name());
+        absl::StrCat(std::round(1000 * reverse_share_) / 10, "% of the edges in ", request_.edges().name(),
+                     request_.more_edges().empty() ? "" : " and the other files");
     if (!request_.undirected() && reverse_share_ < kAlmostNoReverses) {
       warnings_.Add("only ", share,
                     " have a reverse; if it lists each undirected edge once, import it with --undirected");

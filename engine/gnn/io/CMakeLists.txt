@@ -1,1 +1,1 @@
-orrery_library(gnn_io PUBLIC os PRIVATE ZLIB::ZLIB)
+orrery_library(gnn_io PUBLIC os PRIVATE input)

@@ -1,15 +1,23 @@
 #include "engine/gnn/io/crew.h"
 
 #include <exception>
+#include <new>
+#include <system_error>
 #include <utility>
+
+#include "base/status.h"
 
 namespace orrery::gnn {
 
 Crew::Crew(int members) : meeting_(members) {
   for (int member = 1; member < members; ++member) {
-    others_.emplace_back([this, member] {
-      for (meeting_.arrive_and_wait(); task_ != nullptr; meeting_.arrive_and_wait()) Work(member);
-    });
+    try {
+      others_.emplace_back([this, member] {
+        for (meeting_.arrive_and_wait(); task_ != nullptr; meeting_.arrive_and_wait()) Work(member);
+      });
+    } catch (const std::system_error&) {
+      meeting_.arrive_and_drop();  // The machine has no thread to spare, so the others do this one's share.
+    }
   }
 }
 
@@ -32,6 +40,8 @@ void Crew::Work(int member) {
     absl::Status status;
     try {
       status = (*task_)(index, member);
+    } catch (const std::bad_alloc&) {
+      status = Shortage("the machine has less free memory than the budget");
     } catch (const std::exception& error) {  // libtorch and oneDNN throw.
       status = absl::InternalError(error.what());
     }

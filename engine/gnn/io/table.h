@@ -68,8 +68,8 @@ class Table {
 
 // The two forms. `file` is open on the input.
 absl::StatusOr<std::unique_ptr<Table>> OpenNpyTable(Workspace& workspace, const std::string& name, UniqueFd file);
-absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(Workspace& workspace, const std::string& name,
-                                                     const UniqueFd& file);
+absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(Workspace& workspace, const std::string& name, UniqueFd file,
+                                                     bool gzipped);
 
 // The whole number that `value` stands for, unless rounding may have changed it. `digits` is its type's precision.
 std::optional<int64_t> ExactId(double value, int digits);

@@ -9,11 +9,12 @@
 
 namespace orrery::gnn {
 
-Bytes FreeDisk(const Path& folder) {
+DiskSpace DiskSpaceAt(const Path& folder) {
+  constexpr Bytes kUnknown = std::numeric_limits<Bytes>::max();
   struct statvfs disk = {};
   // Some network file systems report no size at all. A write that fails is still a clear error.
-  if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return std::numeric_limits<Bytes>::max();
-  return static_cast<Bytes>(disk.f_bavail * disk.f_frsize);
+  if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return {kUnknown, kUnknown};
+  return {static_cast<Bytes>(disk.f_bavail * disk.f_frsize), static_cast<Bytes>(disk.f_blocks * disk.f_frsize)};
 }
 
 absl::Status Workspace::RequireMemory(Bytes minimum, std::string_view job) const {
@@ -23,10 +24,12 @@ absl::Status Workspace::RequireMemory(Bytes minimum, std::string_view job) const
 }
 
 absl::Status Workspace::RequireDisk(Bytes bytes, std::string_view job) const {
-  const Bytes free = free_disk(folder);
-  if (bytes <= free) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("too little disk space to ", job, ": it needs ", FormatBytes(bytes),
-                                                    ", and the data directory has ", FormatBytes(free), " free"));
+  const DiskSpace disk = disk_space(folder);
+  if (bytes <= disk.free) return absl::OkStatus();
+  const std::string text = absl::StrCat("too little disk space to ", job, ": it needs ", FormatBytes(bytes),
+                                        ", and the data directory has ", FormatBytes(disk.free), " free");
+  if (bytes <= disk.size) return Shortage(text);
+  return absl::FailedPreconditionError(absl::StrCat(text, " on a disk of ", FormatBytes(disk.size)));
 }
 
 }  // namespace orrery::gnn

@@ -23,11 +23,17 @@ struct Input {
   Path path;
 };
 
-// What an unprivileged user can still write to the file system that holds `folder`.
-Bytes FreeDisk(const Path& folder);
+struct DiskSpace {
+  Bytes free = 0;  // What an unprivileged user can still write.
+  Bytes size = 0;
+};
+
+// Of the file system that holds `folder`.
+DiskSpace DiskSpaceAt(const Path& folder);
 
 struct Workspace {
-  // Each refuses a job that needs more than there is, and says how much it needs.
+  // Each refuses a job that needs more than there is, and says how much it needs. A lack of disk is a Shortage(),
+  // unless the whole disk is too small.
   absl::Status RequireMemory(Bytes minimum, std::string_view job) const;
   absl::Status RequireDisk(Bytes bytes, std::string_view job) const;
 
@@ -35,7 +41,7 @@ struct Workspace {
   Bytes memory = kDefaultBudget;
   int threads = 1;
   std::function<void(std::string_view stage, double fraction)> progress = [](std::string_view, double) {};
-  std::function<Bytes(const Path&)> free_disk = FreeDisk;
+  std::function<DiskSpace(const Path&)> disk_space = DiskSpaceAt;
 
   std::atomic<Bytes> read_bytes = 0;
   std::atomic<Bytes> written_bytes = 0;

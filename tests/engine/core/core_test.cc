@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
+#include "base/input/text_table.h"
 #include "engine/core/parallel.h"
 #include "engine/core/random.h"
-#include "engine/core/text_table.h"
 #include "tests/support/matchers.h"
 #include "tests/support/memory_job.h"
 

@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<float>> GnnTest::Infer(bool resumes) {
 
 void GnnTest::UseLeastMemory() {
   // Memory is checked before the disk, so with no disk a trial does no work.
-  workspace.free_disk = [](const Path&) { return 0; };
+  workspace.disk_space = [](const Path&) { return DiskSpace(); };
   Bytes refused = 0;
   Bytes accepted = kGiB;
   while (accepted - refused > 4 * kKiB) {
@@ -85,7 +85,7 @@ void GnnTest::UseLeastMemory() {
     (absl::IsInvalidArgument(Infer().status()) ? refused : accepted) = workspace.memory;
   }
   workspace.memory = accepted;
-  workspace.free_disk = FreeDisk;
+  workspace.disk_space = DiskSpaceAt;
 }
 
 }  // namespace orrery::gnn

@@ -117,10 +117,13 @@ TEST_F(Importing, TooLittleMemoryOrDiskIsRefusedBeforeAnythingIsWritten) {
   const std::string message(Import().status().message());
   ASSERT_THAT(message, HasSubstr("too small to import this graph; the minimum is --memory "));
   workspace.memory = ParseBytes(message.substr(message.rfind(' ') + 1)).value();
-  workspace.free_disk = [](const Path&) { return 10 * kKiB; };
+  workspace.disk_space = [](const Path&) { return DiskSpace{10 * kKiB, 11 * kKiB}; };
+  EXPECT_FALSE(IsShortage(Import().status()));
+  workspace.disk_space = [](const Path&) { return DiskSpace{10 * kKiB, kGiB}; };
+  EXPECT_TRUE(IsShortage(Import().status()));
   EXPECT_THAT(Import(), FailsWith(absl::StatusCode::kFailedPrecondition, "too little disk space"));
   EXPECT_EQ(workspace.written_bytes, 0);
-  workspace.free_disk = FreeDisk;
+  workspace.disk_space = DiskSpaceAt;
   EXPECT_THAT(Import(), IsOk());
 }
 

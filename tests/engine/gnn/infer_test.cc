@@ -149,7 +149,7 @@ TEST_F(Inference, RefusesTooLittleMemoryWithAMinimumThatWorks) {
 
 TEST_F(Inference, RefusesTooLittleDiskBeforeItWrites) {
   UseRecorded("sage.pt");
-  workspace.free_disk = [](const Path&) { return 10 * kKiB; };
+  workspace.disk_space = [](const Path&) { return DiskSpace{10 * kKiB, kGiB}; };
   EXPECT_THAT(Infer(), FailsWith(absl::StatusCode::kFailedPrecondition, "the data directory has 10 KiB free"));
   EXPECT_THAT(NamesIn(workspace.folder), testing::IsEmpty());
 }

@@ -106,7 +106,8 @@ bool FuzzRunTables(std::string_view input) {
   MemoryJob job;
   Warnings warnings;
   const bool holds_runs = Accepted(training::ReadRuns(InlineFile("f", std::string(input)), job, warnings));
-  const absl::StatusOr<v1::RunTable> table = cli::ParseRunTable(input);
+  std::vector<std::string> notes;
+  const absl::StatusOr<v1::RunTable> table = cli::ParseRunTable("f", input, notes);
   if (!Accepted(table)) return holds_runs;
   Require(cli::WriteRunTable(*table) == input);
   for (const v1::RunRow& row : table->rows()) Require(row.cells_size() == table->columns_size());

@@ -1,8 +1,10 @@
 """Puts local files and arrays into a request. Nothing is sent until the request is submitted."""
 
+import errno
 import io
 import os
 import re
+import stat
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -17,9 +19,13 @@ from orrery.text import StrPath
 def file(path: StrPath) -> v1.InputFile:
     """Stands for a file on this machine."""
     name = os.path.expanduser(path)
-    if not os.path.exists(name):
-        raise InvalidInput(f"there is no file {name}")
-    if os.path.isdir(name):
+    try:
+        mode = os.stat(name).st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise InvalidInput(f"there is no file {name}") from None
+    except OSError as error:
+        raise InvalidInput(f"cannot read {name}: {error.strerror}") from None
+    if stat.S_ISDIR(mode):
         raise InvalidInput(f"{name} is a folder; orrery.traces() and orrery.chakra() take those")
     try:
         return v1.InputFile(name=name)
@@ -42,8 +48,15 @@ def _pick_tag(folder: Path, tags: set[str], wanted: str) -> str:
 
 
 def _names(folder: Path) -> list[str]:
+    """A folder that does not exist has none; one that cannot be listed is an error."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return []
+    except OSError as error:
+        raise InvalidInput(f"cannot list {folder}: {error.strerror}") from None
     # macOS leaves a "._" file beside each file that it copies.
-    return sorted(name for name in os.listdir(folder) if not name.startswith("._")) if os.path.isdir(folder) else []
+    return sorted(name for name in names if not name.startswith("._"))
 
 
 def _trace_label(name: str) -> tuple[str, int | None]:
@@ -87,9 +100,24 @@ def _chakra_names(folder: Path) -> dict[str, dict[int, str]]:
     return found
 
 
+def _is_absent(path: str) -> bool:
+    """True only if it is certain that nothing has this name."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+    return False
+
+
 def files_with_prefix(prefix: Path) -> list[v1.InputFile]:
     """The files <prefix>.<rank>.et, in rank order."""
-    names = _chakra_names(prefix.parent).get(prefix.name, {})
+    try:
+        names = _chakra_names(prefix.parent).get(prefix.name, {})
+    except InvalidInput:
+        # Only a listing shows the last rank, but without a rank 0 this is no prefix.
+        if all(_is_absent(f"{prefix}.0.et{ending}") for ending in ("", ".gz")):
+            return []
+        raise
     for rank in range(len(names)):
         if rank not in names:
             raise InvalidInput(f"{prefix}.{rank}.et is missing, though there is a file for rank {max(names)}")

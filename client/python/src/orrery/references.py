@@ -21,12 +21,15 @@ def _text(config: v1.InputFile) -> str:
     return decode(config.content)
 
 
-def _add(request: v1.SimulateRequest, written: str, config: v1.InputFile, is_prefix: bool) -> list[v1.InputFile]:
+def _add(
+    request: v1.SimulateRequest, written: str, config: v1.InputFile, is_prefix: bool, by_last_part: bool = True
+) -> list[v1.InputFile]:
+    """ASTRA-sim's examples name their algorithms from the root of its tree, so those are also tried `by_last_part`."""
     for reference in request.references:
         if reference.path == written:
             return list(reference.files)
     path, folder = Path(written), Path(config.name).parent
-    for candidate in (path, folder / path, folder / path.name):
+    for candidate in [path, folder / path, *([folder / path.name] if by_last_part else [])]:
         files = files_with_prefix(candidate) if is_prefix else [file(candidate)] if os.path.isfile(candidate) else []
         if files:
             request.references.add(path=written, files=files)
@@ -54,4 +57,4 @@ def add_references(request: v1.SimulateRequest) -> None:
         config = re.sub(r"(?<!\S)#[^\r\n]*", "", _text(request.network))
         config = re.sub(r"(?im)^(topology[-_]?file)([,;|])(.*)", lambda m: f"{m[1]} {m[3].replace(m[2], ' ')}", config)
         if paths := re.findall(r"(?i)(?<!\S)topology[-_]?file[\s=:]+(\S+)", config):
-            _add(request, paths[-1].strip('"'), request.network, is_prefix=False)
+            _add(request, paths[-1].strip('"'), request.network, is_prefix=False, by_last_part=False)

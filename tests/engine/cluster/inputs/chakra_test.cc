@@ -1,9 +1,9 @@
 #include <cmath>
 #include <random>
 
+#include "base/input/gzip.h"
 #include "engine/cluster/workload/chakra_reader.h"
 #include "engine/cluster/workload/chakra_writer.h"
-#include "engine/cluster/workload/gzip.h"
 #include "tests/engine/cluster/inputs/wire.h"
 #include "tests/support/gzip.h"
 #include "tests/support/matchers.h"

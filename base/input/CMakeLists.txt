@@ -1,0 +1,1 @@
+orrery_library(input PUBLIC base PRIVATE ZLIB::ZLIB)
