@@ -3,7 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(support)
 
-orrery_test(base_test base base command_line input ZLIB::ZLIB)
+orrery_test(base_test base base input ZLIB::ZLIB)
 orrery_test(core_test engine/core core)
 orrery_test(spot_test engine/spot spot report)
 orrery_test(cluster_inputs_test engine/cluster/inputs cluster cluster_resolve)

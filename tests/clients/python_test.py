@@ -130,7 +130,7 @@ def test_a_large_file_travels_both_ways_and_is_uploaded_once(server):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_topology_that_a_configuration_names_is_sent(client, encoding):
     client.topology.submit(fabric={"spec": "switch:4,bw=1Gbps"}, write_text=True).download("lab")
-    config = "# TOPOLOGY_FILE old.txt\r\n\r\ntopology_file ../elsewhere/topology.txt\r\n"
+    config = "# TOPOLOGY_FILE old.txt\r\n\r\ntopology_file ../lab/topology.txt\r\n"
     Path("lab/config.txt").write_bytes(config.encode(encoding))
     result = client.simulate(
         collective={"kind": "all_reduce", "size_bytes": 4096}, network=orrery.file("lab/config.txt")

@@ -138,7 +138,7 @@ TEST_F(SimulateCommand, RunsACommandLineOfAstraSim) {
 
 TEST_F(SimulateCommand, SendsTheFileThatAConfigurationNames) {
   box.Write("site/2npus.txt", kTwoOnASwitch);
-  for (const char* config : {"TOPOLOGY_FILE site/2npus.txt", "TOPOLOGY_FILE ../moved/2npus.txt\r\n",
+  for (const char* config : {"TOPOLOGY_FILE site/2npus.txt", "TOPOLOGY_FILE ../site/2npus.txt\r\n",
                              "topology_file=2npus.txt", "TOPOLOGY_FILE : \"2npus.txt\"\n# TOPOLOGY_FILE old.txt\n"}) {
     box.Write("site/config.txt", config);
     EXPECT_THAT(box.Orrery("simulate --workload et --network site/config.txt").out, HasSubstr("65 Gb/s")) << config;

@@ -15,6 +15,8 @@ from orrery import v1
 from orrery.errors import InvalidInput
 from orrery.text import StrPath
 
+_RANK_FILE = re.compile(r"(.*)\.(\d+)\.et(\.gz)?")
+
 
 def file(path: StrPath) -> v1.InputFile:
     """Stands for a file on this machine."""
@@ -95,7 +97,7 @@ def _chakra_names(folder: Path) -> dict[str, dict[int, str]]:
     """By prefix and rank. A plain file wins over its compressed copy."""
     found: dict[str, dict[int, str]] = defaultdict(dict)
     for name in _names(folder):
-        if match := re.fullmatch(r"(.*)\.(\d+)\.et(\.gz)?", name):
+        if match := _RANK_FILE.fullmatch(name):
             found[match[1]].setdefault(int(match[2]), name)
     return found
 
@@ -122,6 +124,19 @@ def files_with_prefix(prefix: Path) -> list[v1.InputFile]:
         if rank not in names:
             raise InvalidInput(f"{prefix}.{rank}.et is missing, though there is a file for rank {max(names)}")
     return [file(prefix.parent / names[rank]) for rank in range(len(names))]
+
+
+def remove_stale_ranks(written: list[Path]) -> None:
+    """Removes the higher ranks and the groups that an earlier workload left beside the one just `written`."""
+    ranks = [(int(match[2]), match[1], path.parent) for path in written if (match := _RANK_FILE.fullmatch(path.name))]
+    if not ranks:
+        return
+    highest, prefix, folder = max(ranks)
+    for name in _names(folder):
+        match = _RANK_FILE.fullmatch(name)
+        is_groups = name == f"comm_groups.{prefix.removeprefix('et.')}.json"
+        if (match and match[1] == prefix and int(match[2]) > highest) or (is_groups and folder / name not in written):
+            (folder / name).unlink()
 
 
 def chakra(path: StrPath, tag: str = "") -> v1.TraceWorkload:

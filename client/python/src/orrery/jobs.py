@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from orrery import fields as request_fields
-from orrery import transfer, v1
+from orrery import inputs, transfer, v1
 from orrery.connection import Connection
 from orrery.errors import Cancelled, OrreryError, OrreryWarning, Unavailable, error_for
 from orrery.progress import Progress, ProgressCallback, reporter
@@ -65,7 +65,10 @@ class Job(Generic[Result]):
     def download(self, folder: StrPath, *artifacts: str) -> list[Path]:
         """Waits, then writes these artifacts, or all, below `folder`. Returns their paths."""
         self._check(ended := self.wait())
-        return transfer.download_artifacts(self._connection, ended, artifacts, Path(folder).expanduser())
+        written = transfer.download_artifacts(self._connection, ended, artifacts, Path(folder).expanduser())
+        if not artifacts:
+            inputs.remove_stale_ranks(written)
+        return written
 
     def _bind(self, job: v1.Job) -> v1.Job:
         """From now on this object means that job alone, though a new or restored store gives out its id again."""
