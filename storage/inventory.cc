@@ -1,9 +1,12 @@
 #include "storage/inventory.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "orrery/gnn/v1/records.pb.h"
 #include "orrery/store/v1/records.pb.h"
 #include "storage/durable_file.h"
+#include "storage/row_table.h"
 
 namespace orrery::storage {
 namespace {
@@ -34,6 +37,10 @@ absl::StatusOr<std::vector<Path>> TakeInventory(const Database& database, const 
     const Path folder = Path(is_graph ? "graphs" : "embeddings") / record.job_id();
     ASSIGN_OR_RETURN(const std::vector<Path> names, ListTree(root / folder));
     for (const Path& name : names) files.push_back(folder / name);
+    // The stored size includes RocksDB's log of messages, which people delete. RocksDB then checks its own files.
+    if (!is_graph && std::ranges::count(names, Path("rows/LOG")) == 0) {
+      return AsDataLoss(At(absl::StrCat("the record ", key), RowTable::Open(root / folder / "rows").status()));
+    }
     return CheckSize(
         key, root / folder, SizeOfTree(root / folder),
         is_graph ? record.outcome().import_graph().graph().size_bytes() : record.outcome().infer().set().size_bytes());

@@ -23,6 +23,7 @@ char DetectSeparator(std::string_view text) {
   constexpr std::string_view kCandidates = "\t;|,";
   std::array<int, kCandidates.size()> lines_split = {};
   int lines_with_spaces_only = 0;
+  text = absl::StripLeadingAsciiWhitespace(text);
   for (std::string_view line : absl::StrSplit(text.substr(0, kSampleBytes), '\n', absl::SkipWhitespace())) {
     line = absl::StripAsciiWhitespace(line);
     if (line.starts_with('#')) continue;

@@ -20,6 +20,10 @@ ALL_REDUCE = ("simulate", "--collective", "all_reduce", "--size", "1M", "--world
 SIZES = [1 << power for power in range(22, 28)]
 
 
+def micros(size):
+    return 1 + size / 1e4
+
+
 def file(text):
     return v1.InputFile(name="saved", content=text.encode())
 
@@ -129,18 +133,18 @@ def benchmark(client, text):
     ],
 )
 def test_a_benchmark_that_is_cut_anywhere_in_its_last_row_keeps_its_rate(client, header, row):
-    *whole, last = (row.format(size=size, us=size / 1e4) for size in SIZES)
+    *whole, last = (row.format(size=size, us=micros(size)) for size in SIZES)
     for length in range(1, len(last)):
         (table,) = benchmark(client, header + "".join(whole) + last[:length]).tables
         assert table.rows in (5, 6), last[:length]
         assert table.bus_gb_per_s == pytest.approx(10, rel=1e-3), last[:length]
-    cut = benchmark(client, header + "".join(whole) + last[: last.index("13421.8") + 3])
+    cut = benchmark(client, header + "".join(whole) + last[: last.index("13422.8") + 3])
     assert any("cut short" in warning for warning in cut.warnings)
 
 
 @pytest.mark.parametrize("header", ["size,time (milliseconds)", "size,time\nB,ms"])
 def test_a_benchmark_counts_in_the_unit_of_its_header(client, header):
-    rows = "".join(f"{size},{size / 1e7}\n" for size in SIZES)
+    rows = "".join(f"{size},{micros(size) / 1000}\n" for size in SIZES)
     assert benchmark(client, f"{header}\n{rows}").tables[0].bus_gb_per_s == pytest.approx(10)
 
 
@@ -156,7 +160,7 @@ def test_the_ranks_of_rccl_tests_are_processes(client):
 )
 def test_a_log_may_start_with_a_printed_dictionary(client, printed):
     for header, row in [("size,time\n", "{},{}\n"), ("", "{} 1 float sum -1 {:.1f} 10.00 10.00 0\n")]:
-        text = f"{printed}\n{header}" + "".join(row.format(size, size / 1e4) for size in SIZES)
+        text = f"{printed}\n{header}" + "".join(row.format(size, micros(size)) for size in SIZES)
         (table,) = benchmark(client, text).tables
         assert (table.rows, table.bus_gb_per_s) == (6, pytest.approx(10, rel=1e-3))
 

@@ -61,7 +61,10 @@ def test_a_queued_import_of_a_file_that_has_changed_keeps_the_good_graph(start_s
     files = {path.stem: {"name": path.name, "server_path": str(path)} for path in (edges, features)}
     good = client.gnn_import(name="g", **files).graph
     ahead = client.simulate.submit(**LONG_SIMULATION)
-    queued = [client.gnn_import.submit(name="g", **files), client.trace_summary.submit(traces=[files["edges"]])]
+    queued = [
+        client.gnn_import.submit(name="g", **files),
+        client.trace_summary.submit(traces={"files": [files["edges"]]}),
+    ]
     edges.write_text("0,1\n")
     ahead.cancel()
     for job in queued:

@@ -82,7 +82,8 @@ TEST_F(Gnn, ImportsAnOgbFolderThroughASharedServer) {
   EXPECT_THAT(box.Orrery("gnn import --name g --ogb ogb"),
               Exits(2, "has 3 rows, but ogb/raw/num-node-list.csv.gz says"));
   ASSERT_THAT(box.Shell("gzip <ogb/raw/node-feat.csv | head -c 24 >cut.gz"), Succeeds());
-  EXPECT_THAT(box.Orrery("gnn import --name g --ogb ogb --features cut.gz"), Exits(2, "cut.gz is truncated"));
+  EXPECT_THAT(box.Orrery("gnn import --name g --ogb ogb --features cut.gz"),
+              Exits(2, "cut.gz: the gzip data is cut short"));
 }
 
 TEST_F(Gnn, ASetOutlivesItsGraphAndVersionsAreNeverGivenTwice) {

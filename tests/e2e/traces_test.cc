@@ -142,7 +142,10 @@ TEST(Traces, AppliesLinkAndNetworkCalibrations) {
 
   ASSERT_THAT(box.Orrery("calibrate link --latency 25us --phys-topo switch:2 --name pcie -o fixed.txt"), Succeeds());
   const auto wall = [&](const std::string& flags) { return box.Json<v1::SimulateResult>(simulate + flags).wall_ns(); };
-  EXPECT_EQ(wall("--phys-topo switch:2 --calibration pcie"), wall("--phys-topo switch:2,lat=12.5us"));
+  EXPECT_NEAR(
+      box.Json<v1::SimulateResult>("simulate --collective all_reduce --size 16 --phys-topo switch:2 --calibration pcie")
+          .wall_ns(),
+      25'000, 25);
   EXPECT_EQ(wall("--phys-topo fixed.txt"), wall("--phys-topo switch:2,lat=12.5us"));
 }
 

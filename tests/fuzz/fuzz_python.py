@@ -40,7 +40,7 @@ def scan(data):
     with suppress(orrery.InvalidInput):
         credentials.read_pem("f")
     with suppress(orrery.InvalidInput):
-        assert credentials.authorization(None, "f")[0][1].isprintable()
+        assert credentials.given_token(None, "f").decode("ascii").isprintable()
     named = Path("traces", os.fsdecode(data[-200:].replace(b"\0", b"").strip(b".") or b"x"))
     named.touch()
     for find in (orrery.traces, orrery.chakra):

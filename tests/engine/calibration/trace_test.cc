@@ -75,7 +75,7 @@ TEST(TraceSummary, ReadsPyTorchsInvalidJsonWithAWarning) {
 
 TEST(JsonScanner, UnescapesAsPythonEscapes) {
   EXPECT_EQ(trace::Unescape(R"(\u00e9\u20ac\ud83d\ude00\n)"), "é€😀\n");
-  EXPECT_EQ(trace::Unescape(R"(\ud83dx\u12)"), R"(���x\u12)");
+  EXPECT_EQ(trace::Unescape(R"(\ud83dx\u12)"), R"(�x\u12)");
 }
 
 TEST(TraceSummary, ReadsEventsThatStraddleItsWindow) {

@@ -113,8 +113,12 @@ class PlainBamboo {
   explicit PlainBamboo(int stages) : stages_(stages) {}
 
   std::vector<std::string> Settings() const {
-    return {absl::StrCat("stages=", stages_), "step_ms=1000.3 + 7000 / pipelines", "slowdown=1 + 1.7 / pipelines",
-            "global_prepare_ms=20000 + 500 * pipelines", "local_prepare_ms=5000 + 250 * pipelines"};
+    return {absl::StrCat("stages=", stages_),
+            "capacity=1000",
+            "step_ms=1000.3 + 7000 / pipelines",
+            "slowdown=1 + 1.7 / pipelines",
+            "global_prepare_ms=20000 + 500 * pipelines",
+            "local_prepare_ms=5000 + 250 * pipelines"};
   }
 
   void Add(Nanos time, int id) {

@@ -53,7 +53,7 @@ TEST(Trace, FaultsNameTheirPlace) {
   EXPECT_THAT(TryTrace("time,event,name\n"), IsBadInput("t.csv: the trace is empty"));
   EXPECT_THAT(TryTrace(Ticks(1, {})), IsBadInput("t.csv: the trace is empty"));
   EXPECT_THAT(TryTrace("0,add,a\n5,delete,a\n"), IsBadInput("t.csv:2: expected 'milliseconds,add|remove,name'"));
-  EXPECT_THAT(TryTrace("1700000000000,add,a\n"), IsBadInput("times are milliseconds from the start"));
+  EXPECT_THAT(TryTrace("1700000000000,add,a\n"), IsBadInput("times count from the start"));
   EXPECT_THAT(TryTrace(Ticks(1, {1, -1})), IsBadInput("t.csv:1: data[1]: "));
   EXPECT_THAT(TryTrace("\n{\"data\": [1,\n2,]}"), IsBadInput("t.csv:3: not valid JSON"));
   EXPECT_THAT(TryTrace("// note\n" + Ticks(1, {1})), IsBadInput("t.csv: is in no known format"));
@@ -162,7 +162,7 @@ TEST(Fit, RecoversKnownModelsFromNoisyMeasurements) {
     EXPECT_LT(fit.held_out_error(), 0.01) << fit.key();
   }
 
-  v1::SpotRequest request = Request(Ticks(1, {32}), "profile { calibration { name: 'mine' } }");
+  v1::SpotRequest request = Request(Ticks(1, {32}), "profile { calibration { name: 'mine' } }", {"capacity=32"});
   *request.mutable_profile()->mutable_calibration()->mutable_record() = result.calibration();
   EXPECT_THAT(Outcome(request).warnings(),
               Contains(HasSubstr("measured on at most 8 pipelines, but the job can reach 16")));

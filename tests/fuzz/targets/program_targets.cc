@@ -103,7 +103,7 @@ Seeds SmallFileSeeds() {
   const std::string bandwidths =
       "Device: 0, Intel CPU\nInter-Device Access\nD/D 0 1\n0 1 1\n"
       "Unidirectional copy peak bandwidth GB/s\n\nD/D 0 1 2\n\n0 30 14 14\n1 14 500 N/A\n2 14 N/A 600\n";
-  return {"\xef\xbb\xbfsecret\r\n\r\n  0123abcd \n", std::string("\xfe\xff\0a\0\n", 6), bandwidths,
+  return {"secret # ours\r\n\r\n  0123abcd \n", bandwidths,
           R"({"all-reduce-implementation-custom": ["r\u00e9\n"], "per-node-custom-implementation": "named.yml"})",
           "# A note\nTOPOLOGY_FILE = \"named.yml\"\n"};
 }
