@@ -334,7 +334,7 @@ class GrpcClient final : public Client {
     return request;
   }
 
-  const v1::Job& Remember(const v1::Job& job) {
+  v1::Job Remember(v1::Job job) {
     create_times_[job.id()] = job.create_time();
     return job;
   }

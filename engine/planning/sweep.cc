@@ -63,9 +63,9 @@ absl::StatusOr<v1::SweepResult> Sweep(const v1::SweepRequest& request, const Job
   for (const v1::SweepPoint& point : request.points()) {
     v1::SweepRow& row = *result.add_rows();
     *row.mutable_values() = point.values();
-    const absl::Status status = point.has_simulate() ? Simulate(point.simulate(), quiet, row)
-                                : point.has_spot() ? Spot(point.spot(), quiet, row)
-                                                   : BadInput(point.error().empty() ? "nothing to run" : point.error());
+    absl::Status status = point.has_simulate() ? Simulate(point.simulate(), quiet, row)
+                          : point.has_spot()   ? Spot(point.spot(), quiet, row)
+                                               : BadInput(point.error().empty() ? "nothing to run" : point.error());
     if (context.stop.stop_requested()) return absl::CancelledError("cancelled");
     if (IsShortage(status)) return status;
     row.set_error(ToValidUtf8(status.message()));

@@ -177,6 +177,7 @@ class SweepJob {
     for (const v1::SweepRow& row : result_.rows()) {
       if (causes.size() == kMaxCauses || !causes.insert(row.error()).second) continue;
       std::vector<std::string> settings;
+      settings.reserve(row.values_size());
       for (int i = 0; i < row.values_size(); ++i) settings.push_back(absl::StrCat(result_.axes(i), "=", row.values(i)));
       absl::StrAppend(&message, "\n  ", absl::StrJoin(settings, " "), ": ", row.error());
     }

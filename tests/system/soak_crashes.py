@@ -44,7 +44,8 @@ class Ledger:
             self.server.orrery("jobs", "watch", job)
 
     def calibrate(self, n: int) -> None:
-        self.server.orrery("calibrate", "link", "--latency", f"{2 * n}us", "--hops", 2, "--name", n)
+        (self.server.folder / "log.csv").write_text(f"size,time\n8,{n}\n")
+        self.server.orrery("calibrate", "network", "log.csv", "--collective", "reduce", "--world", 2, "--name", n)
         self.calibrations.append(str(n))
 
     def infer(self, n: int) -> None:
@@ -64,7 +65,7 @@ class Ledger:
         stored = self.server.orrery("calibration", "list")["calibrations"]
         assert calibrations <= {record["name"] for record in stored}, "a calibration is lost"
         for record in stored:
-            assert record["link"]["link_latency_us"] == int(record["name"]), record
+            assert record["network"]["curves"][0]["points"][0]["time_us"] == int(record["name"]), record
 
         version = self.server.orrery("gnn", "export", "e", "-o", "e.npy")["version"]
         assert version >= newest, "an embedding set is lost"
