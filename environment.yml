@@ -16,6 +16,7 @@ dependencies:
   - cli11=2.7
   - yaml-cpp=0.8
   - muparser=2.3
+  - eigen=5
   - libtorch=2.14=cpu_mkl*
   - onednn=3.13
   - metis=5.2

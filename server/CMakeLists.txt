@@ -7,6 +7,6 @@ add_subdirectory(rpc)
 add_subdirectory(daemon)
 
 # Only the program links the engines.
-orrery_program(orreryd orreryd_main.cc server_daemon planning training calibration trace cluster spot)
+orrery_program(orreryd orreryd_main.cc server_daemon planning simulate spot)
 target_sources(orreryd PRIVATE allocator/huge_pages.cc)
 orrery_program(orrery-gnn-worker gnn_worker_main.cc server_jobs gnn_import gnn_infer gnn_records)

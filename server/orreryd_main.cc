@@ -2,9 +2,9 @@
 #include "base/status.h"
 #include "base/wire/messages.h"
 #include "engine/calibration/calibration.h"
-#include "engine/cluster/simulate.h"
-#include "engine/cluster/topology.h"
 #include "engine/planning/planning.h"
+#include "engine/simulate/simulate.h"
+#include "engine/simulate/topology.h"
 #include "engine/spot/spot.h"
 #include "engine/trace/convert.h"
 #include "engine/trace/summary.h"
@@ -19,11 +19,11 @@ absl::StatusOr<v1::JobResult> RunEngine(const v1::JobRequest& request, const Job
   v1::JobResult result;
   switch (request.kind_case()) {
     case v1::JobRequest::kSimulate: {
-      ASSIGN_OR_RETURN(*result.mutable_simulate(), calibration::Predict(request.simulate(), context));
+      ASSIGN_OR_RETURN(*result.mutable_simulate(), simulate::Simulate(request.simulate(), context));
       return result;
     }
     case v1::JobRequest::kTopology: {
-      ASSIGN_OR_RETURN(*result.mutable_topology(), cluster::DescribeTopology(request.topology(), context));
+      ASSIGN_OR_RETURN(*result.mutable_topology(), simulate::DescribeTopology(request.topology(), context));
       return result;
     }
     case v1::JobRequest::kSpot: {
@@ -47,7 +47,7 @@ absl::StatusOr<v1::JobResult> RunEngine(const v1::JobRequest& request, const Job
       return result;
     }
     case v1::JobRequest::kCalibrateLink: {
-      ASSIGN_OR_RETURN(*result.mutable_calibrate_link(), calibration::CalibrateLink(request.calibrate_link(), context));
+      ASSIGN_OR_RETURN(*result.mutable_calibrate_link(), simulate::CalibrateLink(request.calibrate_link(), context));
       return result;
     }
     case v1::JobRequest::kCalibrateNetwork: {
@@ -56,7 +56,7 @@ absl::StatusOr<v1::JobResult> RunEngine(const v1::JobRequest& request, const Job
       return result;
     }
     case v1::JobRequest::kCalibrateStep: {
-      ASSIGN_OR_RETURN(*result.mutable_calibrate_step(), calibration::CalibrateStep(request.calibrate_step(), context));
+      ASSIGN_OR_RETURN(*result.mutable_calibrate_step(), simulate::CalibrateStep(request.calibrate_step(), context));
       return result;
     }
     case v1::JobRequest::kValidate: {
@@ -64,7 +64,7 @@ absl::StatusOr<v1::JobResult> RunEngine(const v1::JobRequest& request, const Job
       return result;
     }
     case v1::JobRequest::kCalibrateRuns: {
-      ASSIGN_OR_RETURN(*result.mutable_calibrate_runs(), training::CalibrateRuns(request.calibrate_runs(), context));
+      ASSIGN_OR_RETURN(*result.mutable_calibrate_runs(), calibration::CalibrateRuns(request.calibrate_runs(), context));
       return result;
     }
     case v1::JobRequest::kGenerate: {
@@ -96,8 +96,8 @@ class Engines final : public server::JobRunner {
   absl::Status Check(const v1::JobRequest& request) const override {
     absl::Status status;
     if (request.has_sweep()) return status;  // A point past a limit costs only its row.
-    for (const auto* run : PartsOf<v1::SimulateRequest>(request)) status.Update(cluster::CheckSize(*run));
-    for (const auto* fabric : PartsOf<v1::FabricSource>(request)) status.Update(cluster::CheckSize(*fabric));
+    for (const auto* run : PartsOf<v1::SimulateRequest>(request)) status.Update(simulate::CheckSize(*run));
+    for (const auto* fabric : PartsOf<v1::FabricSource>(request)) status.Update(simulate::CheckSize(*fabric));
     for (const auto* scenario : PartsOf<v1::SpotRequest>(request)) status.Update(spot::CheckSize(*scenario));
     return status;
   }

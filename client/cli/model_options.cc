@@ -84,7 +84,8 @@ void DeclareModel(Command& command, v1::SimulateRequest& request) {
 }
 
 void DeclareClusterSource(Command& command, const std::function<v1::ClusterSource*()>& source) {
-  command.Option("--cluster", "PRESET_OR_FILE", "GPUs and fabric: dgx-a100, dgx-a100-40gb, dgx-h100, mi300x or a file",
+  command.Option("--cluster", "PRESET_OR_FILE",
+                 "GPUs and fabric: a preset such as dgx-h100, gb200-nvl72 or mi300x, or a file",
                  [source](const std::string& value) {
                    if (NamesFile(value)) {
                      *source()->mutable_file() = client::LocalFile(value);
@@ -93,7 +94,9 @@ void DeclareClusterSource(Command& command, const std::function<v1::ClusterSourc
                    }
                    return absl::OkStatus();
                  });
-  command.Choices("dgx-a100|dgx-a100-40gb|dgx-h100|mi300x");
+  command.Choices(
+      "dgx-a100|dgx-a100-40gb|dgx-h100|dgx-h200|hgx-h800|dgx-b200|dgx-b300|gb200-nvl72|gb300-nvl72|mi300x|pcie-"
+      "workstation");
   command.Option("--host-bandwidth", "RATE", "The network rate of a whole host of that cluster, such as 800Gbps",
                  Parsed(ParseBitsPerSecond, [source](double rate) { source()->set_host_bits_per_second(rate); }));
 }

@@ -9,8 +9,8 @@
 #include "base/wire/messages.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/json.h"
 #include "client/cli/terminal.h"
-#include "google/protobuf/util/json_util.h"
 #include "orrery/v1/jobs.pb.h"
 
 namespace orrery::cli {
@@ -157,12 +157,7 @@ absl::Status Session::Show(const google::protobuf::Message& message, const std::
     Print(Printable(text));
     return absl::OkStatus();
   }
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.preserve_proto_field_names = true;
-  options.always_print_fields_with_no_presence = true;
-  std::string json;
-  RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(message, &json, options));
+  ASSIGN_OR_RETURN(const std::string json, ToJson(message));
   Print(json);
   return absl::OkStatus();
 }

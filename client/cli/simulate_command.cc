@@ -130,7 +130,7 @@ void DeclareCluster(Command& command, SimulateOptions& options) {
   DeclareClusterSource(command, [&request] { return request.mutable_cluster(); });
   command.Option("--network", "FILE", "Analytical network YAML or ns-3 configuration", options.inputs.network);
   command.Option("--phys-topo", "FILE_OR_SPEC",
-                 "ns-3 topology text, or a spec such as torus:4x4x8 or fattree:1024,bw=400Gbps",
+                 "ns-3 or SimAI topology text, or a spec such as torus:4x4x8 or fattree:1024,bw=400Gbps",
                  options.inputs.phys_topo);
   command.Option(
       "--calibration", "NAME", "Apply a stored link, network, step or runs calibration; repeatable",
@@ -166,7 +166,7 @@ void DeclarePackets(Command& command, Request& request) {
                  Override(request, &Overrides::set_dynamic_pfc, ParseOnOff));
   command.Option("--buffer", "MIB", "Each switch's buffer; overrides BUFFER_SIZE",
                  Override(request, &Overrides::set_buffer_mib, ParseMebibytes));
-  command.Flag("--spray", "Spray packets over all equal paths, instead of ECMP",
+  command.Flag("--spray", "Spread messages over all equal paths, instead of ECMP",
                [&request](bool on) { request.mutable_overrides()->set_spray(on); });
   command.Option("--payload", "BYTES", "Of one packet; overrides PACKET_PAYLOAD_SIZE",
                  [&request](const std::string& value) {
@@ -181,14 +181,18 @@ void DeclarePackets(Command& command, Request& request) {
 void DeclareModelAndOutput(Command& command, SimulateOptions& options) {
   Request& request = options.request;
   command.Section("Model");
-  command.Option("--backend", "analytical|flow|packet", "The network model [analytical for network YAML, else flow]",
-                 Word(*request.mutable_backend()));
+  command.Option("--backend", "analytical|flow|packet",
+                 "The network model [analytical for a cluster or YAML, else flow]", Word(*request.mutable_backend()));
   command.Flag("--congestion-aware", "Make the analytical network queue messages on each link",
                [&request](bool on) { request.set_congestion_aware(on); });
   command.Option("--conventions", "astra-sim|physical",
                  "Keep or drop ASTRA-sim's timing oddities [astra-sim for Chakra or a system file]",
                  Word(*request.mutable_conventions()));
-  command.Flag("--no-shortcuts", "Reuse no earlier result within the run, and move each packet alone",
+  command.Option("--nccl-algo", "LIST",
+                 "As NCCL_ALGO: ring, tree, nvls, nvlstree, pat; ^ excludes, allreduce:tree picks",
+                 Word(*request.mutable_nccl_algo()));
+  command.Option("--nccl-proto", "LIST", "As NCCL_PROTO: LL, LL128, Simple", Word(*request.mutable_nccl_proto()));
+  command.Flag("--no-shortcuts", "Simulate every rank, reuse no earlier result, and move each packet alone",
                [&request](bool on) { request.set_no_shortcuts(on); });
   command.Flag("--what-if", "Also rank upgrades of the hardware by the time that they save",
                [&request](bool on) { request.set_what_if(on); });

@@ -76,6 +76,12 @@ std::string CriticalPath(const v1::SimulateResult& result) {
   return rows.empty() ? "" : "\nCritical path\n" + Table("lrr", rows);
 }
 
+std::string NcclChoice(const v1::CollectiveTimes& collective) {
+  if (collective.channels() == 0) return "";
+  return absl::StrCat(collective.algorithm(), ", ", collective.protocol(), ", ",
+                      Counted(collective.channels(), "channel"));
+}
+
 std::string Collectives(const v1::SimulateResult& result) {
   constexpr size_t kMostGroups = 8;
   struct Group {
@@ -99,14 +105,17 @@ std::string Collectives(const v1::SimulateResult& result) {
   groups.resize(std::min(groups.size(), kMostGroups));
 
   Rows rows = {{"kind", "ranks", "size", "count", "mean time", "bus bandwidth"}};
+  const bool by_nccl = std::ranges::any_of(groups, [](const Group& group) { return group.first->channels() > 0; });
+  if (by_nccl) rows[0].emplace_back("NCCL's choice");
   for (const Group& group : groups) {
     const double bus_gb_per_s = group.time_ns > 0 ? group.bus_bytes / static_cast<double>(group.time_ns) : 0;
     rows.push_back({group.first->kind(), absl::StrCat(group.first->ranks()), FormatBytes(group.first->size_bytes()),
                     absl::StrCat(group.count), Time(group.time_ns / group.count),
                     absl::StrFormat("%.2f GB/s", bus_gb_per_s)});
+    if (by_nccl) rows.back().push_back(NcclChoice(*group.first));
   }
   const size_t hidden = alike.size() - groups.size();
-  return absl::StrCat("\nCollectives\n", Table("lrrrrr", rows),
+  return absl::StrCat("\nCollectives\n", Table(by_nccl ? "lrrrrrl" : "lrrrrr", rows),
                       hidden > 0 ? absl::StrCat("  and ", hidden, " more that take less time; --json has all\n") : "");
 }
 
@@ -167,8 +176,9 @@ std::string Summary(const v1::SimulateResult& result) {
   if (result.dry_run()) return Settings(result);
   if (result.has_training()) {
     return absl::StrCat(Time(result.wall_ns()), " a step on ", Counted(result.world(), "GPU"), ", ", result.backend(),
-                        " network\n", Summary(result.training()), BusiestLinks(result), Packets(result),
-                        Upgrades(result));
+                        " network\n", Summary(result.training()),
+                        result.has_prediction() ? Summary(result.prediction()) : "", BusiestLinks(result),
+                        Packets(result), Upgrades(result));
   }
   return absl::StrCat(Answer(result), result.has_prediction() ? Summary(result.prediction()) : "", Upgrades(result),
                       RankTimes(result), CriticalPath(result), Collectives(result), BusiestLinks(result),

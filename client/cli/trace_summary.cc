@@ -150,6 +150,8 @@ std::string Summary(const v1::Prediction& prediction) {
 std::string Summary(const v1::LinkCalibration& link) {
   Rows rows;
   if (link.has_link_latency_us()) rows.push_back({"link latency", Micros(link.link_latency_us())});
+  if (link.has_nccl_latency_scale())
+    rows.push_back({"NCCL's own latency", Percent(link.nccl_latency_scale()) + " of the usual"});
   if (link.has_local_memory_gb_per_s()) rows.push_back({"local memory", Rate(true, link.local_memory_gb_per_s())});
   return Table("ll", rows);
 }

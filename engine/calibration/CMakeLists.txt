@@ -1,1 +1,3 @@
-orrery_library(calibration PUBLIC core PRIVATE cluster cluster_output cluster_resolve document trace training)
+find_package(Eigen3 CONFIG REQUIRED)
+
+orrery_library(calibration PUBLIC cluster_simulation trace PRIVATE document Eigen3::Eigen training)

@@ -8,6 +8,7 @@
 #include "engine/calibration/benchmark_log.h"
 #include "engine/calibration/calibration.h"
 #include "engine/calibration/curve_set.h"
+#include "engine/cluster/nccl/tuner.h"
 #include "engine/cluster/workload/workload.h"
 #include "engine/core/statistics.h"
 #include "engine/document/scalars.h"
@@ -41,13 +42,31 @@ FactorBounds BusFactorOf(const LogTable& table) {
 
 // The only rank count that gives such a factor; 0 if there are none or several.
 uint32_t RanksWithFactor(CollectiveKind kind, FactorBounds bounds) {
-  constexpr uint32_t kMostTold = 1024;
+  constexpr uint32_t kMostInferredRanks = 1024;
   uint32_t found = 0;
-  for (uint32_t ranks = 2; ranks <= kMostTold; ++ranks) {
+  for (uint32_t ranks = 2; ranks <= kMostInferredRanks; ++ranks) {
     const double factor = cluster::BusFactor(kind, ranks);
     if (factor >= bounds.low && factor <= bounds.high && std::exchange(found, ranks) != 0) return 0;
   }
   return found;
+}
+
+// Single sizes are noisy, so it takes the median of neighbouring ones: of all, and of the three largest.
+absl::Status CheckAgreement(std::string_view first_place, const Curve& first, std::string_view second_place,
+                            const Curve& second) {
+  constexpr double kLargestRatio = 1.5;
+  constexpr std::ptrdiff_t kLargeSizes = 3;
+  std::vector<double> ratios;
+  for (const Sample& sample : second.samples()) {
+    if (sample.bytes < first.samples().front().bytes || sample.bytes > first.samples().back().bytes) continue;
+    ratios.push_back(std::log(sample.ns / first.Time(sample.bytes)));
+  }
+  const double large = Median({ratios.end() - std::min(kLargeSizes, std::ssize(ratios)), ratios.end()});
+  const double factor = std::exp(std::max(std::abs(large), std::abs(Median(ratios))));
+  if (factor <= kLargestRatio) return absl::OkStatus();
+  return BadInput(first_place, " and ", second_place, " disagree: both are ", first.name(), " on ", first.key().ranks,
+                  " ranks, but one takes ", std::round(factor * 10) / 10,
+                  " times as long; pass only the logs of the settings that your job uses");
 }
 
 class Fitter {
@@ -130,14 +149,21 @@ class Fitter {
                     " ranks; check --collective and --world");
     }
     std::ranges::copy(samples, std::back_inserter(samples_[key]));
-    Describe(Curve(key, std::move(samples)), entry);
+    Curve curve(key, std::move(samples));
+    Describe(curve, entry);
+    std::vector<std::pair<std::string, Curve>>& earlier = tables_[key];
+    // A few tables stand for any number of repeats.
+    constexpr size_t kMostCompared = 16;
+    for (const auto& [other_place, other] : earlier) RETURN_IF_ERROR(CheckAgreement(other_place, other, place, curve));
+    if (earlier.size() < kMostCompared) earlier.emplace_back(place, std::move(curve));
     return absl::OkStatus();
   }
 
   void Describe(const Curve& curve, v1::BenchmarkTable& entry) {
     const Curve::Key& key = curve.key();
     entry.set_latency_us(curve.line().latency_ns / 1000);
-    entry.set_step_latency_us(entry.latency_us() / (key.pairwise ? 1 : RingSteps(key.kind, key.ranks)));
+    entry.set_step_latency_us(entry.latency_us() /
+                              (key.pairwise ? 1 : RingSteps(cluster::nccl::FunctionOf(key.kind), key.ranks)));
     if (curve.line().measured) entry.set_bus_gb_per_s(curve.BusGbPerS());
     const std::vector<double> errors = curve.HeldOutErrors();
     if (!errors.empty()) entry.set_held_out_error(Median(errors));
@@ -181,6 +207,7 @@ class Fitter {
   bool used_collective_ = false;
   int unlisted_ = 0;  // tables without ranks
   std::map<Curve::Key, std::vector<Sample>> samples_;
+  std::map<Curve::Key, std::vector<std::pair<std::string, Curve>>> tables_;  // with their places
   std::vector<double> errors_;
   Warnings warnings_;
   v1::CalibrateNetworkResult result_;

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <tuple>
 #include <utility>
 
+#include "absl/log/absl_check.h"
 #include "base/status.h"
+#include "engine/cluster/nccl/tuner.h"
 #include "engine/cluster/workload/workload.h"
 #include "orrery/v1/measurement.pb.h"
 
@@ -17,42 +20,61 @@ CollectiveKind Timed(CollectiveKind kind) {
   return kind == CollectiveKind::kBarrier ? CollectiveKind::kAllReduce : kind;
 }
 
+bool IsHalfRing(CollectiveKind kind) {
+  return kind == CollectiveKind::kAllGather || kind == CollectiveKind::kReduceScatter;
+}
+
 // 0 for the best stand-in.
 int Dissimilarity(const Curve::Key& key, const Message& message) {
   const bool pair = message.kind == CollectiveKind::kBroadcast && message.ranks == 2;
   if (key.pairwise) return pair ? 0 : 5;
   if (key.kind == Timed(message.kind)) return 1;
-  const auto is_half_ring = [](CollectiveKind kind) {
-    return kind == CollectiveKind::kAllGather || kind == CollectiveKind::kReduceScatter;
-  };
-  if (is_half_ring(key.kind) && is_half_ring(message.kind)) return 2;
+  if (IsHalfRing(key.kind) && IsHalfRing(message.kind)) return 2;
   return key.kind == CollectiveKind::kAllReduce ? 3 : 4;
 }
 
 double Doublings(uint32_t from, uint32_t to) { return std::log2(static_cast<double>(to) / from); }
 
-// The latency on `ranks` over that of `base`. `other` is a curve on fewer ranks, or null.
-double LatencyGrowth(const Curve& base, const Curve* other, uint32_t ranks) {
-  const uint32_t own = base.key().ranks;
-  const double proportional = std::log2(ranks) / std::log2(own);
-  if (other == nullptr || ranks < own || other->key().ranks == own) return proportional;
-  // Logs that start at a large size show no latency.
-  constexpr double kSmall = 64 * kKiB;
-  if (std::max(base.samples()[0].bytes, other->samples()[0].bytes) > kSmall) return proportional;
-  const double rise = (1 - other->line().latency_ns / base.line().latency_ns) / Doublings(other->key().ranks, own);
-  return std::max(proportional, 1 + rise * Doublings(own, ranks));
+uint32_t HostsFor(uint32_t span, uint32_t host_ranks) { return (span - 1) / host_ranks + 1; }
+
+uint32_t HostsOf(const Message& message, uint32_t host_ranks) {
+  return std::min(message.ranks, HostsFor(message.span, host_ranks));
 }
 
-double Transfer(const Curve& base, const Curve* other, const Message& message) {
-  const Curve::Key& key = base.key();
-  const CollectiveKind kind = Timed(message.kind);
-  // A bump is a poor choice of protocol, which on other ranks falls on other sizes.
-  const double time = message.ranks == key.ranks ? base.Time(message.bytes) : base.SmoothTime(message.bytes);
-  if (key.pairwise && kind == CollectiveKind::kBroadcast && message.ranks == 2) return time;
-  const double moving = std::min(time, message.bytes * base.line().ns_per_byte);
-  const double steps = RingSteps(kind, 2) / RingSteps(key.kind, 2);
-  return moving * cluster::BusFactor(kind, message.ranks) / cluster::BusFactor(key.kind, key.ranks) +
-         (time - moving) * steps * LatencyGrowth(base, other, message.ranks);
+uint32_t HostsOf(const Curve::Key& key, uint32_t host_ranks) {
+  return key.hosts > 0 ? std::min(key.hosts, key.ranks) : HostsFor(key.ranks, host_ranks);
+}
+
+// The least that NCCL needs on usual hardware. Only ratios of it are used.
+double NcclLatency(CollectiveKind kind, uint32_t ranks, uint32_t hosts) {
+  namespace nccl = cluster::nccl;
+  constexpr nccl::Load kPaths{.local_path_ns = 500, .mean_network_path_ns = 2000, .longest_path_ns = 2000};
+  static const nccl::Settings settings;
+  const nccl::Function function = nccl::FunctionOf(kind);
+  const nccl::Shape shape{ranks, hosts, ranks / hosts, HostsFor(ranks, hosts)};
+  const auto latency = [&](nccl::Algorithm algorithm) {
+    return LatencyNs(function, algorithm, nccl::Protocol::kLl, shape, kPaths, cluster::DomainWiring::kSwitch, settings);
+  };
+  if (IsPointToPoint(function)) return latency(nccl::Algorithm::kDirect);
+  const double ring = latency(nccl::Algorithm::kRing);
+  return function == nccl::Function::kAllReduce ? std::min(ring, latency(nccl::Algorithm::kTree)) : ring;
+}
+
+// The latency of `message` over that of `base`. `other` is a curve on fewer ranks, or null.
+double LatencyGrowth(const Curve& base, const Curve* other, const Message& message, uint32_t host_ranks) {
+  const auto expected = [&](const Curve::Key& key) {
+    return NcclLatency(key.kind, key.ranks, HostsOf(key, host_ranks));
+  };
+  const double growth = NcclLatency(message.kind, message.ranks, HostsOf(message, host_ranks)) / expected(base.key());
+  // Logs that start at a large size show no latency.
+  constexpr double kSmall = 64 * kKiB;
+  if (other == nullptr || growth <= 1 || std::max(base.samples()[0].bytes, other->samples()[0].bytes) > kSmall)
+    return growth;
+  // Two curves show how much of the latency grows on this network.
+  const double expected_rise = 1 - expected(other->key()) / expected(base.key());
+  if (expected_rise <= 0) return growth;
+  const double rise = 1 - other->line().latency_ns / base.line().latency_ns;
+  return 1 + (growth - 1) * std::clamp(rise / expected_rise, 0.5, 2.0);
 }
 
 absl::StatusOr<Curve> ParseCurve(const v1::CollectiveCurve& message) {
@@ -81,12 +103,48 @@ bool WithinOneHost(const Curve& curve) {
   return curve.key().hosts == 1 || (curve.key().hosts == 0 && curve.key().ranks <= kUsualHostRanks);
 }
 
-double RingSteps(CollectiveKind kind, uint32_t ranks) {
-  return (kind == CollectiveKind::kAllReduce ? 2.0 : 1.0) * (ranks - 1);
+CurveSet::CurveSet(std::vector<Curve> curves) : curves_(std::move(curves)), host_ranks_(1) {
+  std::ranges::stable_sort(curves_, {}, &Curve::key);
+  for (const Curve& curve : curves_) {
+    if (curve.key().hosts > 0) host_ranks_ = std::max(host_ranks_, HostsFor(curve.key().ranks, curve.key().hosts));
+  }
+  const auto fills_hosts = [](const Curve& curve) { return curve.key().hosts > 1; };
+  if (std::ranges::none_of(curves_, fills_hosts)) host_ranks_ = std::max(host_ranks_, kUsualHostRanks);
 }
 
-CurveSet::CurveSet(std::vector<Curve> curves) : curves_(std::move(curves)) {
-  std::ranges::stable_sort(curves_, {}, &Curve::key);
+Message MessageAmong(CollectiveKind kind, std::span<const uint32_t> members, double bytes, uint32_t host_ranks) {
+  const auto [lowest, highest] = std::ranges::minmax(members);
+  return {kind, static_cast<uint32_t>(members.size()), highest - lowest / host_ranks * host_ranks + 1, bytes};
+}
+
+double CurveSet::LaneRatio(const Curve& curve, const Message& message) const {
+  const Curve::Key& key = curve.key();
+  const uint32_t hosts = HostsOf(key, host_ranks_);
+  // Between two ranks, and in an all-to-all, a rank has its own NIC anyway.
+  if (hosts == 1 || !SpansHosts(message) || key.pairwise || key.kind == CollectiveKind::kAllToAll) return 1;
+  const uint32_t lanes =
+      message.kind == CollectiveKind::kAllToAll ? 1 : HostsFor(message.ranks, HostsOf(message, host_ranks_));
+  return static_cast<double>(HostsFor(key.ranks, hosts)) / lanes;
+}
+
+bool CurveSet::ScalesAsRing(const Curve& curve, const Message& message) const {
+  return IsHalfRing(message.kind) && IsHalfRing(curve.key().kind) && !WithinOneHost(curve) && SpansHosts(message);
+}
+
+double CurveSet::Transfer(const Curve& base, const Curve* other, const Message& message) const {
+  const Curve::Key& key = base.key();
+  const CollectiveKind kind = Timed(message.kind);
+  if (key.pairwise && kind == CollectiveKind::kBroadcast && message.ranks == 2) return base.Time(message.bytes);
+  // Nothing shows that more ranks in a host would find more NICs.
+  const double bytes = message.bytes * std::max(LaneRatio(base, message), 1.0);
+  if (ScalesAsRing(base, message)) {
+    return base.Time(bytes * key.ranks / message.ranks) * (message.ranks - 1) / (key.ranks - 1);
+  }
+  // A bump is a poor choice of protocol, which on other ranks falls on other sizes.
+  const double time = message.ranks == key.ranks ? base.Time(bytes) : base.SmoothTime(bytes);
+  const double moving = std::min(time, bytes * base.line().ns_per_byte);
+  return moving * cluster::BusFactor(kind, message.ranks) / cluster::BusFactor(key.kind, key.ranks) +
+         (time - moving) * LatencyGrowth(base, other, message, host_ranks_);
 }
 
 absl::StatusOr<CurveSet> CurveSet::Parse(const CurveMessages& messages) {
@@ -115,20 +173,19 @@ void CurveSet::CopyTo(CurveMessages& messages) const {
 }
 
 std::vector<const Curve*> CurveSet::Candidates(const Message& message) const {
-  const auto dissimilarity = [&](const Curve& curve) { return Dissimilarity(curve.key(), message); };
-  const Curve::Key& best = std::ranges::min_element(curves_, {}, dissimilarity)->key();
+  ABSL_CHECK(!curves_.empty());
+  // Links within a host and links between hosts say nothing about each other, whatever the kind.
+  const auto unlikeness = [&](const Curve& curve) {
+    const bool exact = curve.key().ranks == message.ranks && message.span == message.ranks;
+    const bool other_side = !exact && WithinOneHost(curve) == SpansHosts(message);
+    return std::tuple(other_side, Dissimilarity(curve.key(), message), curve.key().kind,
+                      std::round(std::abs(std::log2(LaneRatio(curve, message)))));
+  };
+  const auto least = unlikeness(*std::ranges::min_element(curves_, {}, unlikeness));
   std::vector<const Curve*> alike;
   for (const Curve& curve : curves_) {
-    if (curve.key().kind == best.kind && curve.key().pairwise == best.pairwise) alike.push_back(&curve);
+    if (unlikeness(curve) == least) alike.push_back(&curve);
   }
-  // Links within a host and links between hosts say nothing about each other.
-  const bool fits_in_host = std::ranges::any_of(
-      alike, [&](const Curve* curve) { return WithinOneHost(*curve) && curve->key().ranks >= message.span; });
-  const auto other_side = [&](const Curve* curve) {
-    const bool exact = curve->key().ranks == message.ranks && message.span == message.ranks;
-    return !exact && WithinOneHost(*curve) != fits_in_host;
-  };
-  if (!std::ranges::all_of(alike, other_side)) std::erase_if(alike, other_side);
   return alike;
 }
 

@@ -15,11 +15,31 @@ struct Regime {
   double noise;     // between runs of one benchmark
   double ranks;     // for twice the ranks
   double one_host;  // from within a host to between hosts
-  double links;     // a real library against ideal links
 };
-constexpr Regime kSmall{1.1, 1.3, 8, 4};
-constexpr Regime kMiddle{1.2, 1.7, 12, 3};
-constexpr Regime kLarge{1.02, 1.03, 5, 1.3};
+constexpr Regime kSmall{1.1, 1.2, 8};
+constexpr Regime kMiddle{1.2, 1.7, 12};
+constexpr Regime kLarge{1.02, 1.03, 5};
+// A ring between hosts changes protocol at the same size for each rank, so it carries over far better.
+constexpr double kRingRanks = 1.15;
+
+// Measured times lie between the predicted one over `faster` and times `slower`. docs/collectives.md has the method.
+struct Miss {
+  double faster;
+  double slower;
+};
+using MissByBand = std::array<Miss, 3>;  // under 1 MiB, to 64 MiB, and above
+constexpr MissByBand kInDomain = {{{1.54, 1.64}, {1.3, 1.38}, {1.08, 1.24}}};
+constexpr MissByBand kBetweenDomains = {{{1.54, 1.64}, {1.3, 1.38}, {1.22, 1.34}}};
+constexpr MissByBand kOnPcie = {{{2, 4}, {2, 4}, {2, 4}}};
+constexpr MissByBand kByDimension = {{{1.72, 5.2}, {1.2, 2.33}, {1.7, 1.22}}};
+
+Miss MissOf(const Message& message, const DescribedLinks& links) {
+  const MissByBand& misses = !links.by_nccl                                        ? kByDimension
+                             : links.domain.wiring == cluster::DomainWiring::kPcie ? kOnPcie
+                             : message.span > links.domain.gpus                    ? kBetweenDomains
+                                                                                   : kInDomain;
+  return misses[message.bytes < kMiB ? 0 : message.bytes <= 64 * kMiB ? 1 : 2];
+}
 
 const Regime& RegimeOf(const Message& message) {
   if (message.bytes < 64 * kKiB) return kSmall;
@@ -51,10 +71,12 @@ std::string SizeFlag(uint64_t bytes) {
 
 }  // namespace
 
-Doubt::Doubt(const CurveSet& curves, const Message& message) : message_(message) {
+Doubt::Doubt(const CurveSet& curves, const Message& message, const DescribedLinks& links)
+    : message_(message), links_(links) {
   const Regime& regime = RegimeOf(message);
   if (curves.empty()) {
-    Set(kLinks, 1.1, regime.links);
+    const Miss miss = MissOf(message, links);
+    Set(kLinks, miss.faster, miss.slower);
     return;
   }
   nearest_ = &curves.Nearest(message);
@@ -62,21 +84,25 @@ Doubt::Doubt(const CurveSet& curves, const Message& message) : message_(message)
   Set(kNoise, regime.noise, regime.noise);
 
   const bool as_pair = key.pairwise && message.ranks == 2;
-  const double by_ranks =
-      as_pair ? 1
-              : std::pow(regime.ranks, std::sqrt(std::abs(std::log2(static_cast<double>(message.ranks) / key.ranks))));
+  const bool by_ring = curves.ScalesAsRing(*nearest_, message);
+  const double doublings = as_pair ? 0 : std::abs(std::log2(static_cast<double>(message.ranks) / key.ranks));
+  const double by_ranks = std::pow(by_ring ? std::min(kRingRanks, regime.ranks) : regime.ranks, std::sqrt(doublings));
   Set(kRanks, by_ranks, by_ranks);
 
-  if (message.span > key.ranks && WithinOneHost(*nearest_) && (key.hosts == 1 || message.span > kUsualHostRanks)) {
+  if (message.span > key.ranks && WithinOneHost(*nearest_) && (key.hosts == 1 || curves.SpansHosts(message))) {
     Set(kHosts, 1, regime.one_host);
-  } else if (message.span > key.ranks && key.hosts == 2) {
-    Set(kHosts, 1, 1.8);  // a ring over two hosts crosses the network less often than one over more
-  } else if (key.hosts > 1 && message.span <= key.ranks / key.hosts) {
+  } else if (!WithinOneHost(*nearest_) && !curves.SpansHosts(message)) {
     Set(kHosts, regime.one_host, 1);
+  } else {
+    // A ring over two hosts crosses the network less often than one over more.
+    const bool flatters = key.hosts == 2 && message.span > 2 * curves.host_ranks();
+    Set(kHosts, 1 / std::min(curves.LaneRatio(*nearest_, message), 1.0), flatters ? 1.8 : 1);
   }
-
   const bool on_slope = nearest_->line().measured && &regime == &kLarge;
-  const double by_size = std::pow(on_slope ? 1.02 : 1.4, std::sqrt(SizeDistance(*nearest_, message.bytes)));
+  const double by_size =
+      std::pow(on_slope ? 1.02 : 1.4,
+               std::sqrt(SizeDistance(*nearest_,
+                                      message.bytes * (by_ring ? static_cast<double>(key.ranks) / message.ranks : 1))));
   Set(kSizes, by_size, by_size);
 
   if (key.kind != message.kind && message.kind != CollectiveKind::kBarrier) {
@@ -97,9 +123,10 @@ std::string Doubt::Caveat(Cause cause) const {
   const std::string what = absl::StrCat(NameOf(message_.kind), " of ", FormatBytes(message_.bytes));
   switch (cause) {
     case kRanks:
-      return absl::StrCat(
-          what, " runs on ", message_.ranks, " ranks but was measured on ", nearest_->key().ranks,
-          &RegimeOf(message_) == &kMiddle ? ", and such mid-sized messages miss by half at eight times the scale" : "");
+      return absl::StrCat(what, " runs on ", message_.ranks, " ranks but was measured on ", nearest_->key().ranks,
+                          &RegimeOf(message_) == &kMiddle && message_.kind == CollectiveKind::kAllReduce
+                              ? ", and such mid-sized messages miss by half at eight times the scale"
+                              : "");
     case kHosts:
       if (!WithinOneHost(*nearest_)) return "only two hosts were measured, which flatters the network between more";
       return absl::StrCat("the ", nearest_->key().ranks, " measured ranks ",
@@ -110,8 +137,8 @@ std::string Doubt::Caveat(Cause cause) const {
     case kKind:
       return absl::StrCat(NameOf(message_.kind), " was not measured, and is timed by ", nearest_->name());
     case kLinks:
-      return absl::StrCat("no benchmark has checked the described links, and a real ", what,
-                          " falls short of ideal ones");
+      if (!links_.by_nccl) return absl::StrCat("the ", what, " runs by dimension, which is not how NCCL runs it");
+      return absl::StrCat("no benchmark has checked this machine, and installations differ in their ", what);
     default:
       return absl::StrCat("the time of ", what, " varies from run to run");
   }

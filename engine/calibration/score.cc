@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
-#include "engine/calibration/measured_networks.h"
+#include "engine/calibration/measured_models.h"
 #include "engine/core/statistics.h"
 #include "orrery/v1/simulate.pb.h"
 

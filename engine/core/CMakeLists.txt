@@ -1,1 +1,1 @@
-orrery_library(core PUBLIC base input proto)
+orrery_library(core PUBLIC base input proto absl::absl_check)

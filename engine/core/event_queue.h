@@ -12,6 +12,7 @@
 #include <limits>
 #include <vector>
 
+#include "absl/log/absl_check.h"
 #include "base/units.h"
 
 namespace orrery {
@@ -23,6 +24,7 @@ class EventQueue {
  public:
   // `time` must not precede now().
   void Push(Nanos time, const Event& event) {
+    ABSL_CHECK(time >= now_);
     if (time == now_) {
       due_.push_back({time, event});
       return;

@@ -21,6 +21,7 @@ class SlotPool {
     return slot;
   }
 
+  void Reserve(size_t count) { slots_.reserve(count); }
   void Release(uint32_t slot) { free_.push_back(slot); }
 
   T& operator[](uint32_t slot) { return slots_[slot]; }

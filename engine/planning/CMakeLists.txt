@@ -1,1 +1,1 @@
-orrery_library(planning PUBLIC core PRIVATE calibration document report spot training wire)
+orrery_library(planning PUBLIC core PRIVATE document report simulate spot training wire)

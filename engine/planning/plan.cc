@@ -4,18 +4,22 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <map>
+#include <memory>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wire/planning_figures.h"
-#include "engine/calibration/calibration.h"
 #include "engine/core/discarded_artifacts.h"
 #include "engine/core/parallel.h"
 #include "engine/planning/planning.h"
+#include "engine/simulate/simulate.h"
 #include "engine/training/figures.h"
 #include "engine/training/memory.h"
+#include "engine/training/pricing.h"
 #include "engine/training/schedule.h"
 #include "engine/training/training.h"
 
@@ -28,6 +32,7 @@ using training::Model;
 using Choices = std::vector<uint32_t>;
 
 constexpr uint32_t kUsualTop = 10;
+constexpr int kSimulatedInDivision = 4;
 constexpr int kConfirmedInRound = 4;
 constexpr uint32_t kLargestTop = 1000;
 constexpr int64_t kUsualBatchTokens = 1 << 22;
@@ -36,8 +41,12 @@ constexpr int64_t kShortestContextSlice = 2048;
 struct Candidate {
   Layout layout;
   double memory = 0;
-  Nanos step = std::numeric_limits<Nanos>::max();
+  Nanos step = std::numeric_limits<Nanos>::max();  // if no two exchanges met
 };
+
+using Division = std::array<uint32_t, 4>;
+
+Division DivisionOf(const Layout& layout) { return {layout.tp, layout.cp, layout.pp, layout.ep}; }
 
 Choices DivisorsOf(int64_t number, int64_t most) {
   Choices divisors;
@@ -57,7 +66,7 @@ absl::StatusOr<std::vector<Candidate>> Enumerate(const v1::Layout& fixed, const 
   };
   const int64_t world = fixed.world();
   const Axis axes[] = {
-      {fixed.tp() > 0, DivisorsOf(world, hardware.host_gpus), &v1::Layout::set_tp},
+      {fixed.tp() > 0, DivisorsOf(world, hardware.domain_gpus), &v1::Layout::set_tp},
       {fixed.cp() > 0, DivisorsOf(world, model.sequence / kShortestContextSlice), &v1::Layout::set_cp},
       {fixed.pp() > 0, DivisorsOf(world, model.layers), &v1::Layout::set_pp},
       {fixed.ep() > 0, DivisorsOf(model.experts, world), &v1::Layout::set_ep},
@@ -91,11 +100,6 @@ absl::StatusOr<std::vector<Candidate>> Enumerate(const v1::Layout& fixed, const 
   return candidates;
 }
 
-absl::StatusOr<training::Program> ProgramOf(const Model& model, const Layout& layout, const Hardware& hardware) {
-  training::HostPrices prices(LinksOf(hardware), layout);
-  return MakeProgram(model, layout, hardware, prices);
-}
-
 // Near the usual number of tokens, and a power of two times whatever else the GPUs and the micro-batch need, so that
 // it rules out as few layouts as it can.
 uint32_t UsualBatch(const v1::Layout& fixed, const Model& model) {
@@ -116,6 +120,7 @@ class Planner {
       : request_(request), model_(std::move(model)), hardware_(std::move(hardware)), context_(context) {}
 
   absl::StatusOr<v1::PlanResult> Run(const v1::Layout& fixed) {
+    ASSIGN_OR_RETURN(cluster_, training::SizedCluster::Create(hardware_, fixed.world()));
     ASSIGN_OR_RETURN(candidates_, Enumerate(fixed, model_, hardware_));
     result_.set_searched(static_cast<uint32_t>(candidates_.size()));
     RETURN_IF_ERROR(Rank());
@@ -127,13 +132,18 @@ class Planner {
   }
 
  private:
+  absl::StatusOr<training::Program> ProgramOf(const Candidate& candidate) const {
+    ASSIGN_OR_RETURN(const training::Program program, MakeProgram(model_, candidate.layout, hardware_));
+    return cluster_->Price(program);
+  }
+
   absl::Status Rank() {
     const double limit = UsableMemory(hardware_);
     RETURN_IF_ERROR(ParallelFor(context_, "ranking", std::ssize(candidates_), [&](int64_t i) -> absl::Status {
       Candidate& candidate = candidates_[i];
       candidate.memory = PeakOf(MemoryOf(model_, candidate.layout));
       if (candidate.memory > limit) return absl::OkStatus();
-      ASSIGN_OR_RETURN(const training::Program program, ProgramOf(model_, candidate.layout, hardware_));
+      ASSIGN_OR_RETURN(const training::Program program, ProgramOf(candidate));
       candidate.step = StepTime(program);
       return absl::OkStatus();
     }));
@@ -148,25 +158,37 @@ class Planner {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<v1::PlannedLayout> Describe(const Candidate& candidate) const {
-    ASSIGN_OR_RETURN(const training::Program program, ProgramOf(model_, candidate.layout, hardware_));
+  absl::StatusOr<v1::PlannedLayout> Describe(const Candidate& candidate, Nanos step) const {
+    ASSIGN_OR_RETURN(const training::Program program, ProgramOf(candidate));
     v1::PlannedLayout planned;
-    planned.set_analytical_step_ms(static_cast<double>(candidate.step) / 1e6);
+    planned.set_analytical_step_ms(static_cast<double>(step) / 1e6);
     planned.set_options(OptionsOf(candidate.layout));
-    DescribeStep(model_, hardware_, program, candidate.step, true, *planned.mutable_training());
+    DescribeStep(model_, hardware_, program, step, true, *planned.mutable_training());
     return planned;
   }
 
   // Only the best of each way to divide the GPUs, or the list would hold one layout ten times with small changes.
+  // Exchanges that meet only add time, so a simulated layout is listed once no other could still beat it.
   absl::Status ListTheBest() {
-    const size_t top = std::max(request_.top() > 0 ? request_.top() : kUsualTop, request_.confirm());
-    std::vector<std::array<uint32_t, 4>> seen;
-    for (const Candidate& candidate : candidates_) {
-      const Layout& layout = candidate.layout;
-      const std::array<uint32_t, 4> division = {layout.tp, layout.cp, layout.pp, layout.ep};
-      if (seen.size() == top || std::ranges::find(seen, division) != seen.end()) continue;
-      seen.push_back(division);
-      ASSIGN_OR_RETURN(*result_.add_layouts(), Describe(candidate));
+    const int top = static_cast<int>(std::max(request_.top() > 0 ? request_.top() : kUsualTop, request_.confirm()));
+    std::map<Division, int> tried;
+    std::set<Division> listed;
+    std::multimap<Nanos, const Candidate*> simulated;
+    for (auto next = candidates_.begin();
+         result_.layouts_size() < top && (next != candidates_.end() || !simulated.empty());) {
+      if (!simulated.empty() && (next == candidates_.end() || simulated.begin()->first <= next->step)) {
+        const auto best = simulated.extract(simulated.begin());
+        if (!listed.insert(DivisionOf(best.mapped()->layout)).second) continue;
+        ASSIGN_OR_RETURN(*result_.add_layouts(), Describe(*best.mapped(), best.key()));
+        continue;
+      }
+      const Candidate& candidate = *next++;
+      const Division division = DivisionOf(candidate.layout);
+      if (listed.contains(division) || ++tried[division] > kSimulatedInDivision) continue;
+      context_.progress("simulating", static_cast<double>(result_.layouts_size()) / top);
+      ASSIGN_OR_RETURN(const training::Program program, ProgramOf(candidate));
+      ASSIGN_OR_RETURN(const Nanos step, At(OptionsOf(candidate.layout), cluster_->Simulate(program, context_.stop)));
+      simulated.emplace(step, &candidate);
     }
     return absl::OkStatus();
   }
@@ -194,8 +216,7 @@ class Planner {
     run.set_backend("flow");
     DiscardedArtifacts artifacts;
     ASSIGN_OR_RETURN(const v1::SimulateResult flow,
-                     At(planned.options(), calibration::Predict(run, artifacts.Within(context_))));
-    if (hardware_.mesh && flow.step_ms() < planned.analytical_step_ms()) return absl::OkStatus();
+                     At(planned.options(), simulate::Simulate(run, artifacts.Within(context_))));
     planned.set_flow_step_ms(flow.step_ms());
     *planned.mutable_training() = flow.training();
     return absl::OkStatus();
@@ -213,14 +234,14 @@ class Planner {
     // Analytical against analytical, with the best layout that makes the other choice.
     const auto same = [&](const Candidate& candidate) { return OptionsOf(candidate.layout) == winner.options(); };
     const Candidate& best = *std::ranges::find_if(candidates_, same);
-    ASSIGN_OR_RETURN(const v1::PlannedLayout own, Describe(best));
+    ASSIGN_OR_RETURN(const v1::PlannedLayout own, Describe(best, best.step));
     const std::pair<std::string_view, uint32_t Layout::*> choices[] = {
         {"tp", &Layout::tp}, {"pp", &Layout::pp}, {"cp", &Layout::cp}, {"ep", &Layout::ep}, {"zero", &Layout::zero}};
     for (const auto& [name, field] : choices) {
       const auto other =
           std::ranges::find_if(candidates_, [&](const Candidate& c) { return c.layout.*field != best.layout.*field; });
       if (other == candidates_.end()) continue;
-      ASSIGN_OR_RETURN(const v1::PlannedLayout rival, Describe(*other));
+      ASSIGN_OR_RETURN(const v1::PlannedLayout rival, Describe(*other, other->step));
       const auto excess = [&](const v1::TimeShare& share) {
         return share.time_ms() - TimeIn(own.training(), share.name());
       };
@@ -238,6 +259,7 @@ class Planner {
   const Model model_;
   const Hardware hardware_;
   const JobContext& context_;
+  std::unique_ptr<training::SizedCluster> cluster_;
   std::vector<Candidate> candidates_;
   v1::PlanResult result_;
 };
@@ -260,13 +282,9 @@ absl::StatusOr<v1::PlanResult> Plan(const v1::PlanRequest& request, const JobCon
                                  fixed.global_batch(),
                                  fixed.global_batch() * static_cast<double>(model.sequence) / 1e6));
   }
-  if (hardware.mesh && (!request.has_confirm() || request.confirm() > 0)) {
-    warnings.Add(
-        "the flow network takes the mesh inside each host for a switch, so its time counts only where it is longer");
-  }
   ASSIGN_OR_RETURN(v1::PlanResult result, Planner(request, model, hardware, context).Run(fixed));
   ASSIGN_OR_RETURN(const Layout winner, training::ResolveLayout(result.layouts(0).training().layout(), model));
-  training::WarnOfChoices(request.run(), model, winner, hardware, warnings);
+  training::WarnOfChoices(fixed, model, winner, hardware, warnings);
   warnings.CopyTo(result);
   return result;
 }

@@ -1,8 +1,8 @@
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/calibration/calibration.h"
 #include "engine/core/discarded_artifacts.h"
 #include "engine/planning/planning.h"
+#include "engine/simulate/simulate.h"
 #include "engine/spot/spot.h"
 
 namespace orrery::planning {
@@ -18,7 +18,7 @@ absl::Status Simulate(const v1::SimulateRequest& request, const JobContext& cont
   if (request.dry_run() || request.what_if() || request.has_timeline()) {
     return BadInput("a row has no place for --dry-run, --what-if or --timeline");
   }
-  ASSIGN_OR_RETURN(const v1::SimulateResult result, calibration::Predict(request, context));
+  ASSIGN_OR_RETURN(const v1::SimulateResult result, simulate::Simulate(request, context));
   *row.mutable_warnings() = result.warnings();
   Add(row, "step_ms", result.step_ms());
   Add(row, "world", result.world());

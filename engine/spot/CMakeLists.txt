@@ -1,3 +1,3 @@
 find_package(muparser CONFIG REQUIRED)
 
-orrery_library(spot PUBLIC core PRIVATE calibration document report muparser::muparser absl::time absl::flat_hash_map)
+orrery_library(spot PUBLIC core PRIVATE document report simulate muparser::muparser absl::time absl::flat_hash_map)

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
-#include "engine/calibration/calibration.h"
 #include "engine/core/discarded_artifacts.h"
 #include "engine/core/parallel.h"
+#include "engine/simulate/simulate.h"
 #include "engine/spot/profile.h"
 #include "orrery/v1/spot.pb.h"
 
@@ -26,7 +26,7 @@ absl::StatusOr<v1::SimulateResult> SimulateWorld(v1::SimulateRequest request, in
   }
   DiscardedArtifacts artifacts;
   return At(absl::StrCat("simulating a step on ", world, " ranks"),
-            calibration::Predict(request, artifacts.Within(context)));
+            simulate::Simulate(request, artifacts.Within(context)));
 }
 
 }  // namespace

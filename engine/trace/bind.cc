@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/cluster/workload/chakra_reader.h"
+#include "engine/formats/chakra/reader.h"
 
 namespace orrery::trace {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/cluster/workload/chakra_writer.h"
+#include "engine/formats/chakra/writer.h"
 #include "engine/trace/bind.h"
 
 namespace orrery::trace {

@@ -10,5 +10,5 @@ foreach(preset ${presets})
 endforeach()
 file(CONFIGURE OUTPUT presets.inc CONTENT "@entries@" @ONLY)
 
-orrery_library(training PUBLIC cluster cluster_resolve cluster_simulation PRIVATE document)
+orrery_library(training PUBLIC cluster_simulation PRIVATE document formats formats_chakra)
 target_include_directories(training PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

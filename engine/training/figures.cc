@@ -22,20 +22,22 @@ class Tally final : public StepClock {
     double ns = 0;
   };
 
-  Tally(const Layout& layout, const HostPrices& hosts)
-      : StepClock(layout.pp), sent(layout.pp), sent_aside(layout.pp), layout_(layout), hosts_(hosts) {}
+  struct SentBytes {
+    double local = 0;
+    double network = 0;
+  };
+
+  explicit Tally(const Layout& layout) : StepClock(layout.pp), sent(layout.pp), layout_(layout) {}
 
   void Run(uint32_t stage, const Sequence& sequence) override {
     for (const Piece& piece : sequence.pieces) Spend(piece.activity, piece.duration);
+    Spend(Activity::kHost, sequence.launch - sequence.busy);
     Count(stage, sequence);
     StepClock::Run(stage, sequence);
   }
 
   Handle Start(uint32_t stage, const Sequence& sequence) override {
-    const SentBytes before = sent[stage];
     Count(stage, sequence);
-    sent_aside[stage].inner += sent[stage].inner - before.inner;
-    sent_aside[stage].outer += sent[stage].outer - before.outer;
     return StepClock::Start(stage, sequence);
   }
 
@@ -45,11 +47,8 @@ class Tally final : public StepClock {
   }
 
   Handle Send(const Transfer& transfer) override {
-    const auto bytes = static_cast<double>(transfer.size);
-    SentBytes& own = sent[transfer.from];
-    (hosts_.StaysInHost(transfer.onward ? transfer.from : transfer.to) ? own.inner : own.outer) += bytes;
-    Note({Activity::kPipeline, "send"}, bytes, transfer.duration);
-    Spend(Activity::kPipeline, transfer.duration);
+    Note(transfer.from, transfer.message, 1);
+    Spend(Activity::kPipeline, transfer.message.duration);
     return StepClock::Send(transfer);
   }
 
@@ -64,30 +63,25 @@ class Tally final : public StepClock {
 
   std::array<double, kActivityNames.size()> ns{};
   std::map<std::pair<Activity, std::string_view>, Exchanges> exchanges;
-  std::vector<SentBytes> sent;        // by stage
-  std::vector<SentBytes> sent_aside;  // the part of that on the side line
+  std::vector<SentBytes> sent;  // by stage
 
  private:
   void Count(uint32_t stage, const Sequence& sequence) {
     for (const Piece& piece : sequence.pieces) {
-      if (!piece.is_collective()) continue;
-      const SentBytes bytes = hosts_.Sent(piece.role(), piece.kind, piece.size);
-      sent[stage].inner += bytes.inner;
-      sent[stage].outer += bytes.outer;
-      const double share = BusFactor(piece.kind, layout_.ShapeOf(piece.role()).size);
-      Note({piece.activity, piece.name}, share * static_cast<double>(piece.size), piece.duration);
+      if (piece.is_collective()) Note(stage, piece, BusFactor(piece.kind, layout_.ShapeOf(piece.role()).size));
     }
   }
 
-  void Note(const std::pair<Activity, std::string_view>& key, double bytes, Nanos duration) {
-    Exchanges& sum = exchanges[key];
+  void Note(uint32_t stage, const Piece& piece, double bus_factor) {
+    sent[stage].local += piece.local_bytes;
+    sent[stage].network += piece.network_bytes;
+    Exchanges& sum = exchanges[{piece.activity, piece.name}];
     ++sum.count;
-    sum.bytes += bytes;
-    sum.ns += static_cast<double>(duration);
+    sum.bytes += bus_factor * static_cast<double>(piece.size);
+    sum.ns += static_cast<double>(piece.duration);
   }
 
   const Layout& layout_;
-  const HostPrices& hosts_;
 };
 
 class PassWriter final : public StepClock {
@@ -169,8 +163,7 @@ void AddMemory(const Model& model, const Hardware& hardware, const Program& prog
 void DescribeStep(const Model& model, const Hardware& hardware, const Program& program, Nanos step, bool on_own_network,
                   v1::TrainingFigures& figures) {
   const Layout& layout = program.layout;
-  const HostPrices hosts(LinksOf(hardware), layout);
-  Tally tally(layout, hosts);
+  Tally tally(layout);
   Schedule(program, tally);
   for (uint32_t stage = 0; stage < layout.pp; ++stage) tally.Spend(Activity::kBubble, tally.end() - tally.now(stage));
 
@@ -192,28 +185,12 @@ void DescribeStep(const Model& model, const Hardware& hardware, const Program& p
   AddMemory(model, hardware, program, figures);
   for (int i = 0; i < figures.stages_size(); ++i) {
     v1::StageFigures& stage = *figures.mutable_stages(i);
-    stage.set_host_link_bytes(tally.sent[i].inner);
-    stage.set_network_bytes(tally.sent[i].outer);
+    stage.set_host_link_bytes(tally.sent[i].local);
+    stage.set_network_bytes(tally.sent[i].network);
     if (!on_own_network) continue;
-    stage.set_host_link_utilization(tally.sent[i].inner / hardware.link_rate / step_ns);
-    stage.set_network_utilization(tally.sent[i].outer * hardware.host_gpus / hardware.host_network_rate / step_ns);
+    stage.set_host_link_utilization(tally.sent[i].local / hardware.link_rate / step_ns);
+    stage.set_network_utilization(tally.sent[i].network * hardware.host_gpus / hardware.host_network_rate / step_ns);
   }
-}
-
-double MostInterference(const Hardware& hardware, const Program& program) {
-  if (!program.layout.overlap) return 0;
-  const HostLinks links = LinksOf(hardware);
-  const HostPrices hosts(links, program.layout);
-  Tally tally(program.layout, hosts);
-  Schedule(program, tally);
-  double most = 0;
-  for (uint32_t stage = 0; stage < program.layout.pp; ++stage) {
-    const SentBytes& all = tally.sent[stage];
-    const SentBytes& aside = tally.sent_aside[stage];
-    most = std::max(most, std::min(aside.inner, all.inner - aside.inner) / links.inner_rate +
-                              std::min(aside.outer, all.outer - aside.outer) / links.outer_rate);
-  }
-  return most;
 }
 
 std::optional<std::string> PipelineTimeline(const Program& program) {

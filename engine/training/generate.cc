@@ -2,9 +2,10 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/cluster/workload/chakra_writer.h"
 #include "engine/core/parallel.h"
+#include "engine/formats/chakra/writer.h"
 #include "engine/training/graphs.h"
+#include "engine/training/pricing.h"
 #include "engine/training/training.h"
 #include "orrery/v1/planning.pb.h"
 
@@ -21,11 +22,11 @@ absl::StatusOr<v1::GenerateResult> Generate(const v1::GenerateRequest& request, 
   ASSIGN_OR_RETURN(const Hardware hardware, HardwareOf(request.run(), context.files, warnings));
   ASSIGN_OR_RETURN(const Model model, ReadModel(request.run().model(), context.files, warnings));
   ASSIGN_OR_RETURN(const Layout layout, ResolveLayout(request.run().model().layout(), model));
-  WarnOfChoices(request.run(), model, layout, hardware, warnings);
-  HostPrices prices(LinksOf(hardware), layout);
-  ASSIGN_OR_RETURN(const Program program, MakeProgram(model, layout, hardware, prices));
-  cluster::Workload workload = BindRanks(layout);
-  ASSIGN_OR_RETURN(workload.graphs, BuildGraphs(program));
+  WarnOfChoices(request.run().model().layout(), model, layout, hardware, warnings);
+  ASSIGN_OR_RETURN(const std::unique_ptr<SizedCluster> cluster, SizedCluster::Create(hardware, layout.world()));
+  ASSIGN_OR_RETURN(Program program, MakeProgram(model, layout, hardware));
+  ASSIGN_OR_RETURN(program, cluster->Price(program));
+  ASSIGN_OR_RETURN(cluster::Workload workload, WorkloadOf(program));
 
   v1::GenerateResult result;
   for (const cluster::Graph& graph : workload.graphs)

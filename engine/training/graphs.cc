@@ -24,7 +24,10 @@ class GraphBuilder final : public StepListener {
 
   void Run(uint32_t stage, const Sequence& sequence) override {
     Draft& draft = drafts_[stage];
-    for (const Piece& piece : sequence.pieces) draft.main = {Add(draft, OpOf(piece), piece.name, draft.main)};
+    const Op launch{.duration = sequence.launch, .kind = OpKind::kDelay, .stream = cluster::kHostStream};
+    const OpIndex launched = sequence.launch > 0 ? Add(draft, launch, "launching", draft.main) : 0;
+    for (const Piece& piece : sequence.pieces) draft.main.assign(1, Add(draft, OpOf(piece), piece.name, draft.main));
+    if (sequence.launch > 0) draft.main.push_back(launched);
   }
 
   Handle Start(uint32_t stage, const Sequence& sequence) override {
@@ -42,19 +45,15 @@ class GraphBuilder final : public StepListener {
 
   Handle Send(const Transfer& transfer) override {
     Draft& draft = drafts_[transfer.from];
-    const Op op{.duration = transfer.duration,
-                .bytes = transfer.size,
-                .role = transfer.onward ? kNextStage : kPreviousStage,
-                .tag = transfer.tag,
-                .kind = OpKind::kSend,
-                .stream = cluster::kCommStream};
+    Op op = SendOp(transfer.message, transfer.onward);
+    op.tag = transfer.tag;
     draft.main = {Add(draft, op, "send", draft.main)};
     return 0;
   }
 
   void Receive(const Transfer& transfer, Handle) override {
     Draft& draft = drafts_[transfer.to];
-    const Op op{.bytes = transfer.size,
+    const Op op{.bytes = transfer.message.size,
                 .role = transfer.onward ? kPreviousStage : kNextStage,
                 .tag = transfer.tag,
                 .kind = OpKind::kReceive};
@@ -88,11 +87,10 @@ class GraphBuilder final : public StepListener {
   };
 
   Op OpOf(const Piece& piece) const {
-    Op op = piece.is_collective() ? CollectiveOp(layout_, piece.role(), piece.kind, piece.size)
-                                  : Op{.kind = piece.activity == Activity::kHost ? OpKind::kDelay : OpKind::kCompute,
-                                       .stream = cluster::kComputeStream};
-    op.duration = piece.duration;
-    return op;
+    if (piece.is_collective()) return CollectiveOp(layout_, piece);
+    return {.duration = piece.duration,
+            .kind = piece.activity == Activity::kHost ? OpKind::kDelay : OpKind::kCompute,
+            .stream = cluster::kComputeStream};
   }
 
   OpIndex Add(Draft& draft, Op op, std::string_view name, std::span<const OpIndex> after) {
@@ -111,23 +109,9 @@ class GraphBuilder final : public StepListener {
   uint64_t op_count_ = 0;
 };
 
-}  // namespace
-
-Op CollectiveOp(const Layout& layout, Role role, CollectiveKind kind, Bytes size) {
-  return {.bytes = Gathers(kind) ? size / layout.ShapeOf(role).size : size,
-          .role = static_cast<uint32_t>(role),
-          .kind = OpKind::kCollective,
-          .collective = kind,
-          .stream = cluster::kCommStream};
-}
-
 cluster::Workload BindRanks(const Layout& layout) {
   const uint32_t world = layout.world();
-  cluster::Workload workload;
-  const Op nothing{.duration = 1, .kind = OpKind::kCompute, .stream = cluster::kComputeStream};
-  workload.graphs.assign(layout.pp, *cluster::Graph::Create("the model", {nothing}, {""}, {}));
-  workload.groups.push_back({"world", std::vector<cluster::Rank>(world)});
-  std::iota(workload.groups[0].members.begin(), workload.groups[0].members.end(), 0);
+  cluster::Workload workload{.groups = {cluster::WorldGroup(world)}, .symmetric = true};
   workload.ranks.resize(world);
   for (cluster::Rank rank = 0; rank < world; ++rank) {
     cluster::RankBinding& binding = workload.ranks[rank];
@@ -148,10 +132,31 @@ cluster::Workload BindRanks(const Layout& layout) {
   return workload;
 }
 
-absl::StatusOr<std::vector<cluster::Graph>> BuildGraphs(const Program& program) {
+}  // namespace
+
+Op CollectiveOp(const Layout& layout, const Piece& piece) {
+  return {.duration = piece.duration,
+          .bytes = Gathers(piece.kind) ? piece.size / layout.ShapeOf(piece.role()).size : piece.size,
+          .role = static_cast<uint32_t>(piece.role()),
+          .kind = OpKind::kCollective,
+          .collective = piece.kind,
+          .stream = cluster::kCommStream};
+}
+
+Op SendOp(const Piece& piece, bool onward) {
+  return {.duration = piece.duration,
+          .bytes = piece.size,
+          .role = onward ? kNextStage : kPreviousStage,
+          .kind = OpKind::kSend,
+          .stream = cluster::kCommStream};
+}
+
+absl::StatusOr<cluster::Workload> WorkloadOf(const Program& program) {
   GraphBuilder builder(program.layout);
   Schedule(program, builder);
-  return std::move(builder).Finish();
+  cluster::Workload workload = BindRanks(program.layout);
+  ASSIGN_OR_RETURN(workload.graphs, std::move(builder).Finish());
+  return workload;
 }
 
 }  // namespace orrery::training

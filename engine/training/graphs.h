@@ -13,14 +13,12 @@ namespace orrery::training {
 inline constexpr uint32_t kPreviousStage = 0;
 inline constexpr uint32_t kNextStage = 1;
 
-// All ranks with their groups and peers. Each stage's graph is one empty piece of compute, for BuildGraphs() to
-// replace.
-cluster::Workload BindRanks(const Layout& layout);
-
-// Collectives and sends carry their prices as durations. Fails if the graphs would be too large.
-absl::StatusOr<std::vector<cluster::Graph>> BuildGraphs(const Program& program);
+// If the program is priced, collectives and sends carry their prices as durations. Fails if the graphs would be too
+// large.
+absl::StatusOr<cluster::Workload> WorkloadOf(const Program& program);
 
 // The operation of one member, which names its own input.
-cluster::Op CollectiveOp(const Layout& layout, Role role, CollectiveKind kind, Bytes size);
+cluster::Op CollectiveOp(const Layout& layout, const Piece& piece);
+cluster::Op SendOp(const Piece& piece, bool onward);
 
 }  // namespace orrery::training

@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/cluster/fabric/generate.h"
+#include "engine/cluster/fabric/link_values.h"
 #include "engine/document/document.h"
 #include "engine/document/scalars.h"
+#include "engine/formats/system_file.h"
 #include "engine/training/presets.h"
 #include "orrery/v1/training.pb.h"
 
@@ -47,6 +47,18 @@ auto Quantity(double& target, absl::StatusOr<T> (*parse)(std::string_view), doub
   };
 }
 
+template <typename Target, typename Parse>
+auto Parsed(Target& target, Parse parse) {
+  return [&target, parse](const std::string& text) -> absl::Status {
+    ASSIGN_OR_RETURN(target, parse(text));
+    return absl::OkStatus();
+  };
+}
+
+auto Count(uint32_t& target, int64_t low, int64_t high) {
+  return Parsed(target, [low, high](std::string_view text) { return ParseWhole(text, low, high); });
+}
+
 // "gb/s" and "GB/S" have had their case changed, so their b may stand for bits or bytes.
 bool LostItsCase(std::string_view rate) {
   return absl::EndsWithIgnoreCase(rate, "b/s") &&
@@ -75,21 +87,16 @@ std::vector<Key> KeysOf(Hardware& hardware) {
       {"gpu", "memory", true, Quantity(hardware.memory_bytes, ParseBytes, kMiB, 0x1p50)},
       {"gpu", "memory_bandwidth", true, rate(hardware.memory_rate, /*usually_bytes=*/true)},
       {"gpu", "processors", false, Number(hardware.processors, 1, 1e5)},
-      {"host", "gpus", true,
-       [&](const std::string& text) -> absl::Status {
-         ASSIGN_OR_RETURN(hardware.host_gpus, ParseWhole(text, 1, 1024));
-         return absl::OkStatus();
-       }},
-      {"host", "wiring", false,
-       [&](const std::string& text) {
-         hardware.mesh = SameName(text, "mesh");
-         return hardware.mesh || SameName(text, "switch") ? absl::OkStatus()
-                                                          : BadInput(Quoted(text), " is not switch or mesh");
-       }},
+      {"gpu", "generation", false, Parsed(hardware.generation, cluster::nccl::FindConstants)},
+      {"host", "gpus", true, Count(hardware.host_gpus, 1, 1024)},
+      {"host", "domain_gpus", false, Count(hardware.domain_gpus, 1, 4096)},
+      {"host", "wiring", false, Parsed(hardware.wiring, cluster::ParseDomainWiring)},
       {"host", "link_bandwidth", true, rate(hardware.link_rate, /*usually_bytes=*/true)},
       {"host", "network_bandwidth", true, rate(hardware.host_network_rate, /*usually_bytes=*/false)},
       {"network", "latency", false, Quantity(hardware.network_latency_ns, ParseNanos, 1, 1e9)},
       {"network", "oversubscription", false, Number(hardware.oversubscription, 1, 1024)},
+      {"network", "switch_ports", false, Count(hardware.switch_ports, 4, cluster::kLargestRadix)},
+      {"network", "routing", false, Parsed(hardware.adaptive, cluster::IsAdaptive)},
   };
   for (const SoftwareKey& key : kSoftwareKeys) {
     keys.push_back(
@@ -153,6 +160,16 @@ absl::StatusOr<Hardware> ParseHardware(std::string_view file, std::string_view t
   for (const Key& key : keys) {
     if (key.required) return BadInput(file, ": the section ", key.section, " lacks ", key.name);
   }
+  if (hardware.domain_gpus == 0) hardware.domain_gpus = hardware.host_gpus;
+  if (hardware.domain_gpus % hardware.host_gpus != 0) {
+    return BadInput(file, ": domain_gpus is ", hardware.domain_gpus, ", which is not whole hosts of ",
+                    hardware.host_gpus);
+  }
+  if (hardware.domain_gpus > hardware.host_gpus && hardware.wiring != cluster::DomainWiring::kSwitch) {
+    return BadInput(file, ": domain_gpus may be more than a host's gpus only with wiring: switch");
+  }
+  if (const auto named = cluster::nccl::FindConstants(hardware.gpu); named.ok() && !hardware.generation)
+    hardware.generation = *named;
   return hardware;
 }
 
@@ -164,6 +181,7 @@ absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1:
   if (source.has_host_bits_per_second()) {
     ASSIGN_OR_RETURN(const double rate, At("--host-bandwidth, in bits a second",
                                            CheckRange(source.host_bits_per_second(), kSlowestRate, kFastestRate)));
+    hardware.has_other_host_rate = hardware.host_network_rate != rate / kBitsPerSecond;
     hardware.host_network_rate = rate / kBitsPerSecond;
   }
   if (calibration == nullptr) return hardware;
@@ -177,47 +195,26 @@ absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1:
   return hardware;
 }
 
-// A message crosses two links. Each carries half of what software adds to a step.
-HostLinks LinksOf(const Hardware& hardware) {
+cluster::Cluster ClusterOf(const Hardware& hardware) {
   const Software& software = hardware.software;
-  const double step_ns = software.collective_step_us * 1e3;
-  return {.host_gpus = hardware.host_gpus,
-          .mesh = hardware.mesh,
-          .inner_rate = hardware.link_rate * software.host_link_efficiency,
-          .inner_latency_ns = step_ns,
-          .outer_rate = hardware.host_network_rate / hardware.host_gpus * software.network_efficiency,
-          .outer_latency_ns = step_ns + 2 * hardware.network_latency_ns};
+  const auto bits = [](double rate) { return std::ceil(rate * kBitsPerSecond); };
+  const cluster::LinkType nic{bits(hardware.host_network_rate / hardware.host_gpus * software.network_efficiency),
+                              hardware.network_latency_ns};
+  return {.name = hardware.name,
+          .host_gpus = hardware.host_gpus,
+          .domain = {hardware.domain_gpus, hardware.wiring},
+          .link = {bits(hardware.link_rate * software.host_link_efficiency), cluster::kNvLinkDelayNs},
+          .network = {.host_link = nic,
+                      .uplink = nic,
+                      .leaf_hosts = hardware.switch_ports / 2,
+                      .oversubscription = hardware.oversubscription,
+                      .adaptive = hardware.adaptive}};
 }
 
-absl::StatusOr<cluster::Fabric> FabricOf(const Hardware& hardware, uint32_t world) {
-  const HostLinks links = LinksOf(hardware);
-  const uint32_t gpus = links.host_gpus;
-  const auto link = [](std::string_view prefix, double rate, double latency_ns) {
-    return absl::StrFormat(",%1$sbw=%2$.3fbps,%1$slat=%3$.3fns", prefix, rate * kBitsPerSecond, latency_ns);
-  };
-  const std::string tree =
-      absl::StrCat(link("", links.outer_rate, hardware.network_latency_ns),
-                   link("host-", links.outer_rate, links.outer_latency_ns / 2), ",oversub=", hardware.oversubscription);
-  const std::string spec = world <= gpus
-                               ? absl::StrCat("switch:", world, link("", links.inner_rate, links.inner_latency_ns / 2))
-                           : gpus == 1 ? absl::StrCat("fattree:", world, tree)
-                                       : absl::StrCat("rail:", (world + gpus - 1) / gpus * gpus, ",island=", gpus, tree,
-                                                      link("nvlink-", links.inner_rate, links.inner_latency_ns / 2));
-  ASSIGN_OR_RETURN(cluster::Fabric fabric, At(hardware.name, cluster::GenerateFabric(spec)));
-  fabric.source = hardware.name;
-  return fabric;
-}
-
-HostLinks LinksOf(const Hardware& hardware, const cluster::Fabric& fabric) {
-  HostLinks links = LinksOf(hardware);
-  std::vector<cluster::Cable> own;  // of the first GPU; the one inside its host comes first
-  std::ranges::copy_if(fabric.cables, std::back_inserter(own), [](const cluster::Cable& c) { return c.a == 0; });
-  links.inner_rate = own.front().bits_per_second / kBitsPerSecond;
-  links.inner_latency_ns = 2 * own.front().delay_ns;
-  if (fabric.rank_capacity() <= hardware.host_gpus) return links;
-  links.outer_rate = own.back().bits_per_second / kBitsPerSecond;
-  links.outer_latency_ns = 2 * own.back().delay_ns;
-  return links;
+cluster::nccl::Settings NcclOf(const Hardware& hardware) {
+  return {.constants = hardware.generation.value_or(cluster::nccl::DefaultConstants()),
+          .nvls = hardware.generation.has_value(),
+          .hop_scale = hardware.software.collective_step_us / kUsualCollectiveStepUs};
 }
 
 }  // namespace orrery::training

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "engine/cluster/fabric/fabric.h"
+#include "engine/cluster/fabric/cluster.h"
+#include "engine/cluster/nccl/settings.h"
 #include "engine/core/job_context.h"
 #include "engine/core/warnings.h"
 
@@ -17,18 +19,20 @@ class RunsCalibration;
 
 namespace orrery::training {
 
+inline constexpr double kUsualCollectiveStepUs = 2;
+
 // All that a calibration may change.
 struct Software {
   double matmul_efficiency = 0.8;  // of the peak, in a very large product
   double attention_efficiency = 0.5;
   double memory_efficiency = 0.75;
-  double host_link_efficiency = 0.75;
-  double network_efficiency = 0.85;
-  double kernel_us = 4;           // on the GPU, for each kernel
-  double launch_us = 10;          // on the CPU, for each kernel
-  double collective_step_us = 2;  // for each step of a ring
-  double send_us = 50;            // for each message between stages
-  double step_us = 2000;          // once in a training step
+  double host_link_efficiency = 0.8;
+  double network_efficiency = 0.93;
+  double kernel_us = 4;                                // on the GPU, for each kernel
+  double launch_us = 10;                               // on the CPU, for each kernel
+  double collective_step_us = kUsualCollectiveStepUs;  // the latency of every step of a collective is in proportion
+  double send_us = 50;                                 // for each message between stages
+  double step_us = 2000;                               // once in a training step
 };
 
 struct SoftwareKey {
@@ -58,17 +62,22 @@ struct Hardware {
   std::string text;                 // of the file
   std::vector<std::string> doubts;  // about how the text was meant
   std::string gpu;
+  std::optional<cluster::nccl::Constants> generation;  // nothing if neither it nor the GPU's name is known
   double flops_per_ns = 0;
   double memory_bytes = 0;
   double memory_rate = 0;
   double processors = 100;
 
   uint32_t host_gpus = 8;
-  bool mesh = false;  // a link to each other GPU of the host, not one to a switch
+  uint32_t domain_gpus = 0;  // a multiple of the above
+  cluster::DomainWiring wiring = cluster::DomainWiring::kSwitch;
   double link_rate = 0;
   double host_network_rate = 0;
+  bool has_other_host_rate = false;  // than the file's
   double network_latency_ns = 1000;
   double oversubscription = 1;
+  uint32_t switch_ports = 64;
+  bool adaptive = true;
 
   Software software;
 };
@@ -80,22 +89,8 @@ inline constexpr std::string_view kDefaultCluster = "dgx-h100";
 absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1::RunsCalibration* calibration,
                                       FileSource& files, Warnings& warnings);
 
-// What one GPU achieves towards its own host and towards others, in bytes a ns, and what a message waits.
-struct HostLinks {
-  uint32_t host_gpus = 1;
-  bool mesh = false;
-  double inner_rate = 0;
-  double inner_latency_ns = 0;
-  double outer_rate = 0;
-  double outer_latency_ns = 0;
-};
-
-HostLinks LinksOf(const Hardware& hardware);
-
-// A switch in each host and a fat-tree of rails, at the rates that software achieves.
-absl::StatusOr<cluster::Fabric> FabricOf(const Hardware& hardware, uint32_t world);
-
-// Reads the rates back from what FabricOf() made, which may have been changed since.
-HostLinks LinksOf(const Hardware& hardware, const cluster::Fabric& fabric);
+// Its links have the rates that software achieves.
+cluster::Cluster ClusterOf(const Hardware& hardware);
+cluster::nccl::Settings NcclOf(const Hardware& hardware);
 
 }  // namespace orrery::training

@@ -26,9 +26,8 @@ constexpr double kOptimizerBytes = 40;
 constexpr double kLossForwardBytes = 18;
 constexpr double kLossBackwardBytes = 12;
 
-// About 5 hours and 9 years, which keep every sum inside 64 bits.
+// About 5 hours.
 constexpr double kLongestPieceNs = 0x1p44;
-constexpr double kLongestStepNs = 0x1p58;
 
 struct Times {
   double forward = 0;
@@ -39,13 +38,12 @@ struct Times {
 
 class Builder {
  public:
-  Builder(const Model& model, const Layout& layout, const Hardware& hardware, Prices& prices, Scales scales)
+  Builder(const Model& model, const Layout& layout, const Hardware& hardware, double comm_scale)
       : model_(model),
         layout_(layout),
         hardware_(hardware),
-        gpu_(hardware, scales.compute),
-        prices_(prices),
-        scales_(scales),
+        gpu_(hardware),
+        comm_scale_(comm_scale),
         shares_(model, layout),
         hidden_(static_cast<double>(model.hidden)),
         tokens_(static_cast<double>(model.sequence) / layout.cp * layout.micro_batch),
@@ -53,17 +51,19 @@ class Builder {
         residual_(layout.sequence_parallel ? activation_ / layout.tp : activation_) {}
 
   absl::StatusOr<Program> Build() {
-    Program program{.layout = layout_, .embedding = Embedding(), .layer = Layer(), .output = Output()};
+    Program program{.layout = layout_, .dense_layers = static_cast<uint32_t>(model_.dense_layers)};
     for (uint32_t chunk = 0; chunk < layout_.chunks(); ++chunk)
       program.layers.push_back(layout_.LayersIn(chunk, model_));
-    if (model_.dense_layers > 0) AddDenseLayers(program);
-    AddDataParallel(program);
-    if (layout_.pp > 1) AddPipeline(program);
-    const auto longest = static_cast<double>(program.layer.backward.duration + program.output.backward.duration +
-                                             program.layer.reduce.duration + program.stages[0].to_next);
-    if (too_large_ || longest * layout_.micro_batches * static_cast<double>(model_.layers + 2) > kLongestStepNs) {
-      return OverLimit("a message would pass ", FormatBytes(cluster::kLargestOpBytes), ", one operation ",
-                       FormatNanos(kLongestPieceNs), " or the step 9 years; check the sizes and rates");
+    StageProgram common{.layer = WithReplicas(Layer(), shares_.layer)};
+    if (model_.dense_layers > 0) common.dense_layer = WithReplicas(DenseLayer(), shares_.dense_layer);
+    if (layout_.pp > 1) AddPipeline(common);
+    for (const Share& share : shares_.stages) AddUpdate(share, program.stages.emplace_back(common));
+    program.stages.front().embedding = WithReplicas(Embedding(), shares_.embedding);
+    program.stages.back().output = WithReplicas(Output(), shares_.output);
+    if (layout_.pp > 1 && model_.tied) program.stages.front().tied = program.stages.back().tied = TiedGradients();
+    if (too_large_) {
+      return OverLimit("a message would pass ", FormatBytes(cluster::kLargestOpBytes), " or one operation ",
+                       FormatNanos(kLongestPieceNs), "; check the sizes and rates");
     }
     return program;
   }
@@ -78,7 +78,7 @@ class Builder {
 
   // Whole bytes for each of `members`.
   Bytes Size(double bytes, uint32_t members) {
-    const double each = std::ceil(bytes * scales_.messages / members);
+    const double each = std::ceil(bytes * comm_scale_ / members);
     too_large_ |= !(each * members < cluster::kLargestOpBytes);
     return too_large_ ? members : static_cast<Bytes>(each) * members;
   }
@@ -90,8 +90,8 @@ class Builder {
   void Exchange(Sequence& out, Role role, CollectiveKind kind, double bytes) {
     const uint32_t members = layout_.ShapeOf(role).size;
     if (members == 1 || bytes == 0) return;
-    const Bytes size = Size(bytes, members);
-    out.Add({NameOf(kind), static_cast<Activity>(role), Whole(prices_.Collective(role, kind, size)), kind, size});
+    out.Add(
+        {.name = NameOf(kind), .activity = static_cast<Activity>(role), .kind = kind, .size = Size(bytes, members)});
   }
 
   // Before and after a pair of tensor-parallel products, in either direction.
@@ -202,25 +202,20 @@ class Builder {
     Exchange(back, Role::kContext, CollectiveKind::kReduceScatter, KeysAndValues());
     Leave(back);
 
-    // The GPU cannot run ahead of the CPU that launches its kernels.
-    const double launches = (full ? 2 : 1) * kForwardLaunches + kBackwardLaunches;
-    const double starved =
-        launches * hardware_.software.launch_us * 1e3 - static_cast<double>(block.forward.duration + back.duration);
-    if (starved > 0) {
-      Work(block.forward, "launching", starved * kForwardLaunches / launches, Activity::kHost);
-      Work(back, "launching", starved * (1 - kForwardLaunches / launches), Activity::kHost);
-    }
+    const double launch_ns = hardware_.software.launch_us * 1e3;
+    block.forward.launch = Whole(kForwardLaunches * launch_ns);
+    back.launch = Whole(((full ? kForwardLaunches : 0) + kBackwardLaunches) * launch_ns);
     return block;
   }
 
-  void AddDenseLayers(Program& program) {
+  Block DenseLayer() {
     const Model model = model_.WithoutExperts();
     Layout layout = layout_;
     layout.ep = 1;
-    Builder dense(model, layout, hardware_, prices_, scales_);
-    program.dense_layers = static_cast<uint32_t>(model_.dense_layers);
-    program.dense_layer = dense.Layer();
+    Builder dense(model, layout, hardware_, comm_scale_);
+    Block block = dense.Layer();
     too_large_ |= dense.too_large_;
+    return block;
   }
 
   Block Embedding() {
@@ -251,50 +246,46 @@ class Builder {
     return out;
   }
 
-  void AddDataParallel(Program& program) {
-    const uint32_t zero = layout_.zero;
-    const CollectiveKind reduction = zero > 0 ? CollectiveKind::kReduceScatter : CollectiveKind::kAllReduce;
-    const bool blocks_gather = zero == 3 || (zero > 0 && layout_.overlap);
-    const bool blocks_reduce = zero >= 2 || layout_.overlap;
-    const std::pair<Block*, Share> blocks[] = {{&program.embedding, shares_.embedding},
-                                               {&program.dense_layer, shares_.dense_layer},
-                                               {&program.layer, shares_.layer},
-                                               {&program.output, shares_.output}};
-    for (const auto& [block, share] : blocks) {
-      if (blocks_gather) block->gather = AmongReplicas(CollectiveKind::kAllGather, share);
-      if (blocks_reduce) block->reduce = AmongReplicas(reduction, share);
-    }
-    for (const Share& share : shares_.stages) {
-      StageProgram& stage = program.stages.emplace_back();
-      if (zero > 0 && !blocks_gather) stage.gather = AmongReplicas(CollectiveKind::kAllGather, share);
-      if (!blocks_reduce) stage.reduce = AmongReplicas(reduction, share);
-      const double updated = zero > 0 ? share.Sharded(layout_) : share.total();
-      Work(stage.optimizer, "optimizer", gpu_.Memory(updated * kOptimizerBytes), Activity::kOptimizer);
-      Work(stage.optimizer, "step overhead", hardware_.software.step_us * 1e3, Activity::kHost);
-    }
+  bool blocks_gather() const { return layout_.zero == 3 || (layout_.zero > 0 && layout_.overlap); }
+  bool blocks_reduce() const { return layout_.zero >= 2 || layout_.overlap; }
+  CollectiveKind reduction() const {
+    return layout_.zero > 0 ? CollectiveKind::kReduceScatter : CollectiveKind::kAllReduce;
   }
 
+  Block WithReplicas(Block block, const Share& share) {
+    if (blocks_gather()) block.gather = AmongReplicas(CollectiveKind::kAllGather, share);
+    if (blocks_reduce()) block.reduce = AmongReplicas(reduction(), share);
+    return block;
+  }
+
+  void AddUpdate(const Share& share, StageProgram& stage) {
+    if (layout_.zero > 0 && !blocks_gather()) stage.gather = AmongReplicas(CollectiveKind::kAllGather, share);
+    if (!blocks_reduce()) stage.reduce = AmongReplicas(reduction(), share);
+    const double updated = layout_.zero > 0 ? share.Sharded(layout_) : share.total();
+    Work(stage.optimizer, "optimizer", gpu_.Memory(updated * kOptimizerBytes), Activity::kOptimizer);
+    Work(stage.optimizer, "step overhead", hardware_.software.step_us * 1e3, Activity::kHost);
+  }
+
+  Piece Send(double bytes) { return {.name = "send", .activity = Activity::kPipeline, .size = Size(bytes, 1)}; }
+
   // Each tensor-parallel rank sends its slice, and the receivers put the slices together if they need the whole.
-  void AddPipeline(Program& program) {
-    program.message_size = Size(activation_ / layout_.tp, 1);
-    for (uint32_t stage = 0; stage < layout_.pp; ++stage) {
-      program.stages[stage].to_next = Whole(prices_.Message(stage, program.message_size));
-    }
-    Work(program.before_send, "preparing to send", hardware_.software.send_us * 1e3, Activity::kHost);
+  void AddPipeline(StageProgram& stage) {
+    stage.activations = stage.gradients = Send(activation_ / layout_.tp);
+    Work(stage.before_send, "preparing to send", hardware_.software.send_us * 1e3, Activity::kHost);
     if (!layout_.sequence_parallel)
-      Exchange(program.after_receive, Role::kTensor, CollectiveKind::kAllGather, activation_);
-    if (!model_.tied) return;
+      Exchange(stage.after_receive, Role::kTensor, CollectiveKind::kAllGather, activation_);
+  }
+
+  Piece TiedGradients() {
     const double replicas = layout_.zero > 0 ? layout_.ShapeOf(Role::kData).size : 1;
-    program.tied_size = Size(Split(model_.vocab) * hidden_ * kValueBytes / replicas, 1);
-    program.tied_duration = Whole(prices_.Message(layout_.pp - 1, program.tied_size));
+    return Send(Split(model_.vocab) * hidden_ * kValueBytes / replicas);
   }
 
   const Model& model_;
   const Layout& layout_;
   const Hardware& hardware_;
   const Roofline gpu_;
-  Prices& prices_;
-  const Scales scales_;
+  const double comm_scale_;
   const Shares shares_;
   const double hidden_;
   const double tokens_;      // of a micro-batch on one GPU
@@ -328,9 +319,9 @@ Shares::Shares(const Model& model, const Layout& layout) : stages(layout.pp) {
   stages.back().dense += output.dense;
 }
 
-absl::StatusOr<Program> MakeProgram(const Model& model, const Layout& layout, const Hardware& hardware, Prices& prices,
-                                    Scales scales) {
-  return Builder(model, layout, hardware, prices, scales).Build();
+absl::StatusOr<Program> MakeProgram(const Model& model, const Layout& layout, const Hardware& hardware,
+                                    double comm_scale) {
+  return Builder(model, layout, hardware, comm_scale).Build();
 }
 
 }  // namespace orrery::training

@@ -1,14 +1,19 @@
 // The timed pieces that a training step is made of, for one GPU. Schedule() puts them in order.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
-#include "engine/training/prices.h"
+#include "engine/cluster/workload/collective_kind.h"
+#include "engine/training/hardware.h"
+#include "engine/training/layout.h"
 
 namespace orrery::training {
+
+using cluster::CollectiveKind;
 
 // What time is spent on. The collectives come in the order of Role.
 enum class Activity : uint8_t {
@@ -28,12 +33,15 @@ inline constexpr std::array<std::string_view, 11> kActivityNames = {"tensor",   
                                                                     "expert data", "compute",  "recompute", "optimizer",
                                                                     "host",        "pipeline", "bubble"};
 
+// An exchange has its time and its traffic only once the program is priced.
 struct Piece {
   std::string_view name;
   Activity activity = Activity::kCompute;
   Nanos duration = 0;
   CollectiveKind kind = CollectiveKind::kAllReduce;
   Bytes size = 0;  // as nccl-tests counts it
+  double local_bytes = 0;
+  double network_bytes = 0;
 
   bool is_collective() const { return activity < Activity::kCompute; }
   Role role() const { return static_cast<Role>(activity); }
@@ -42,12 +50,14 @@ struct Piece {
 // Pieces that run one after another.
 struct Sequence {
   std::vector<Piece> pieces;
-  Nanos duration = 0;
+  Nanos busy = 0;    // their sum
+  Nanos launch = 0;  // what the CPU needs to launch them, which the GPU cannot run ahead of
 
   void Add(const Piece& piece) {
     pieces.push_back(piece);
-    duration += piece.duration;
+    busy += piece.duration;
   }
+  Nanos duration() const { return std::max(busy, launch); }
 };
 
 // Parameters on one GPU, before ZeRO divides them. Experts have other replicas than the rest.
@@ -82,39 +92,32 @@ struct Block {
 };
 
 struct StageProgram {
+  Block embedding;  // of the first stage
+  Block dense_layer;
+  Block layer;
+  Block output;  // of the last
   // Of all its blocks at once, if they do not have their own.
   Sequence gather;
   Sequence reduce;
   Sequence optimizer;
-  Nanos to_next = 0;  // a message of activations or their gradients
+
+  Sequence before_send;
+  Sequence after_receive;
+  // Its sends. One of size 0 is not made.
+  Piece activations;
+  Piece gradients;
+  Piece tied;  // the first and last stages swap the gradients of a tied embedding
 };
 
 struct Program {
   Layout layout;
   std::vector<uint32_t> layers;  // by chunk
   uint32_t dense_layers = 0;     // the first of all those
-  Block embedding;
-  Block dense_layer;
-  Block layer;
-  Block output;
   std::vector<StageProgram> stages;
-
-  Bytes message_size = 0;
-  Sequence before_send;
-  Sequence after_receive;
-
-  // The first and last stages swap the gradients of a tied embedding; 0 if they need not.
-  Bytes tied_size = 0;
-  Nanos tied_duration = 0;
-};
-
-struct Scales {
-  double compute = 1;
-  double messages = 1;
 };
 
 // Fails if a message or a kernel passes the simulator's limits.
-absl::StatusOr<Program> MakeProgram(const Model& model, const Layout& layout, const Hardware& hardware, Prices& prices,
-                                    Scales scales = {});
+absl::StatusOr<Program> MakeProgram(const Model& model, const Layout& layout, const Hardware& hardware,
+                                    double comm_scale = 1);
 
 }  // namespace orrery::training

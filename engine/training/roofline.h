@@ -14,13 +14,12 @@ namespace orrery::training {
 
 class Roofline {
  public:
-  // `scale` multiplies every time.
-  Roofline(const Hardware& hardware, double scale)
+  explicit Roofline(const Hardware& hardware)
       : processors_(hardware.processors),
-        matmul_ns_(scale / (hardware.flops_per_ns * hardware.software.matmul_efficiency)),
-        attention_ns_(scale / (hardware.flops_per_ns * hardware.software.attention_efficiency)),
-        byte_ns_(scale / (hardware.memory_rate * hardware.software.memory_efficiency)),
-        kernel_ns_(scale * hardware.software.kernel_us * 1e3) {}
+        matmul_ns_(1 / (hardware.flops_per_ns * hardware.software.matmul_efficiency)),
+        attention_ns_(1 / (hardware.flops_per_ns * hardware.software.attention_efficiency)),
+        byte_ns_(1 / (hardware.memory_rate * hardware.software.memory_efficiency)),
+        kernel_ns_(hardware.software.kernel_us * 1e3) {}
 
   // `batch` products of an m x k and a k x n matrix of 16-bit values.
   double Matmul(double m, double n, double k, double batch = 1) const {

@@ -34,7 +34,7 @@ class Scheduler {
       Await(stage, last_reduction_[stage]);
       Await(stage, Start(stage, program_.stages[stage].reduce));
     }
-    if (program_.tied_size > 0) SwapTiedGradients();
+    if (program_.stages[0].tied.size > 0) SwapTiedGradients();
     for (uint32_t stage = 0; stage < layout_.pp; ++stage) listener_.Run(stage, program_.stages[stage].optimizer);
   }
 
@@ -56,11 +56,11 @@ class Scheduler {
         .to = to,
         .onward = pass.forward,
         .tag = static_cast<int32_t>(2 * (pass.micro_batch * layout_.chunks() + pass.chunk) + (pass.forward ? 0 : 1)),
-        .size = program_.message_size,
-        .duration = program_.stages[pass.forward ? from : to].to_next};
+        .message = pass.forward ? program_.stages[from].activations : program_.stages[from].gradients};
   }
 
   bool TryPass(uint32_t stage, const Pass& pass) {
+    const StageProgram& own = program_.stages[stage];
     const bool first = pass.chunk == 0;
     const bool last = pass.chunk + 1 == layout_.chunks();
     const bool receives = !(pass.forward ? first : last);
@@ -70,18 +70,18 @@ class Scheduler {
       listener_.Receive(input, sent_[input.tag]);
     }
     listener_.BeginPass(stage);
-    if (receives) listener_.Run(stage, program_.after_receive);
+    if (receives) listener_.Run(stage, own.after_receive);
 
-    blocks_.assign(first ? 1 : 0, &program_.embedding);
-    blocks_.insert(blocks_.end(), dense_layers_[pass.chunk], &program_.dense_layer);
-    blocks_.insert(blocks_.end(), program_.layers[pass.chunk] - dense_layers_[pass.chunk], &program_.layer);
-    if (last) blocks_.push_back(&program_.output);
+    blocks_.assign(first ? 1 : 0, &own.embedding);
+    blocks_.insert(blocks_.end(), dense_layers_[pass.chunk], &own.dense_layer);
+    blocks_.insert(blocks_.end(), program_.layers[pass.chunk] - dense_layers_[pass.chunk], &own.layer);
+    if (last) blocks_.push_back(&own.output);
     if (!pass.forward) std::ranges::reverse(blocks_);
     RunBlocks(stage, pass);
 
     if (!(pass.forward ? last : first)) {
       const Transfer output = InputOf({pass.forward, pass.micro_batch, pass.forward ? pass.chunk + 1 : pass.chunk - 1});
-      listener_.Run(stage, program_.before_send);
+      listener_.Run(stage, own.before_send);
       sent_[output.tag] = listener_.Send(output);
     }
     listener_.EndPass(stage, pass);
@@ -109,8 +109,8 @@ class Scheduler {
 
   void SwapTiedGradients() {
     const auto tag = static_cast<int32_t>(sent_.size());
-    const Transfer to_first = {layout_.pp - 1, 0, true, tag, program_.tied_size, program_.tied_duration};
-    const Transfer to_last = {0, layout_.pp - 1, false, tag + 1, program_.tied_size, program_.tied_duration};
+    const Transfer to_first = {layout_.pp - 1, 0, true, tag, program_.stages.back().tied};
+    const Transfer to_last = {0, layout_.pp - 1, false, tag + 1, program_.stages.front().tied};
     const Handle from_last = listener_.Send(to_first);
     const Handle from_first = listener_.Send(to_last);
     listener_.Receive(to_first, from_last);

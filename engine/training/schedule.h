@@ -15,8 +15,7 @@ struct Transfer {
   uint32_t to = 0;
   bool onward = true;  // to the next stage, not the one before
   int32_t tag = 0;
-  Bytes size = 0;
-  Nanos duration = 0;
+  const Piece& message;
 };
 
 // Each stage has a main line of work, and a side line for what replicas exchange. Calls come in an order in which
@@ -44,17 +43,17 @@ class StepListener {
 
 void Schedule(const Program& program, StepListener& listener);
 
-// Times a step. A handle is a time.
+// Times a priced step as if no two exchanges met. A handle is a time.
 class StepClock : public StepListener {
  public:
   explicit StepClock(uint32_t stages) : main_(stages), side_(stages) {}
 
-  void Run(uint32_t stage, const Sequence& sequence) override { main_[stage] += sequence.duration; }
+  void Run(uint32_t stage, const Sequence& sequence) override { main_[stage] += sequence.duration(); }
   Handle Start(uint32_t stage, const Sequence& sequence) override {
-    return side_[stage] = std::max(side_[stage], main_[stage]) + sequence.duration;
+    return side_[stage] = std::max(side_[stage], main_[stage]) + sequence.duration();
   }
   void Await(uint32_t stage, Handle started) override { main_[stage] = std::max(main_[stage], started); }
-  Handle Send(const Transfer& transfer) override { return main_[transfer.from] += transfer.duration; }
+  Handle Send(const Transfer& transfer) override { return main_[transfer.from] += transfer.message.duration; }
   void Receive(const Transfer& transfer, Handle sent) override { StepClock::Await(transfer.to, sent); }
 
   Nanos now(uint32_t stage) const { return main_[stage]; }

@@ -15,13 +15,14 @@ host:
 network:
   latency: 1us  # of each link
   oversubscription: 1
+  routing: adaptive
 # Those of dgx-a100.
 software:
   matmul_efficiency: 0.86
   attention_efficiency: 0.6
   memory_efficiency: 0.75
-  host_link_efficiency: 0.75
-  network_efficiency: 0.85
+  host_link_efficiency: 0.78
+  network_efficiency: 0.93
   kernel_us: 4
   launch_us: 10
   collective_step_us: 2

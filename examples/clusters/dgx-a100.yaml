@@ -15,13 +15,15 @@ host:
 network:
   latency: 1us  # of each link
   oversubscription: 1
-# Round values, chosen with the runs of Korthikanti et al. (arXiv:2205.05198) in view.
+  routing: adaptive
+# The two link efficiencies are fitted to nccl-tests results. The rest are round values, chosen with the runs of
+# Korthikanti et al. (arXiv:2205.05198) in view.
 software:
   matmul_efficiency: 0.86
   attention_efficiency: 0.6
   memory_efficiency: 0.75
-  host_link_efficiency: 0.75
-  network_efficiency: 0.85
+  host_link_efficiency: 0.78
+  network_efficiency: 0.93
   kernel_us: 4
   launch_us: 10
   collective_step_us: 2

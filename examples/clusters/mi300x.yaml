@@ -15,13 +15,15 @@ host:
 network:
   latency: 1us  # of each link
   oversubscription: 1
-# Estimates for well-tuned software, fitted to no training run; `orrery calibrate runs` fits them to yours.
+  routing: adaptive
+# The two link efficiencies are fitted to nccl-tests results of this generation. The rest are estimates for
+# well-tuned software, fitted to no training run; `orrery calibrate runs` fits them to yours.
 software:
   matmul_efficiency: 0.5
   attention_efficiency: 0.25
   memory_efficiency: 0.75
-  host_link_efficiency: 0.7
-  network_efficiency: 0.85
+  host_link_efficiency: 0.73
+  network_efficiency: 0.93
   kernel_us: 4
   launch_us: 10
   collective_step_us: 2

@@ -30,6 +30,16 @@ def measure(bench: Bench) -> None:
     bench.at_most("1 GiB all-reduce on 16,384 GPUs, flow", run.seconds, 60, "s")
     bench.at_most("  server's peak memory", megabytes, 4000, "MB")
 
+    for kind, world, backend, seconds in (
+        ("all_reduce", 131072, "analytical", 1),
+        ("all_to_all", 8192, "analytical", 1),
+        ("all_reduce", 16384, "flow", 10),
+    ):
+        where = ("--cluster", "dgx-h100", "--world", str(world), "--backend", backend)
+        run, megabytes = bench.on_fresh_server("simulate", "--collective", kind, "--size", "1GiB", *where)
+        bench.at_most(f"NCCL's 1 GiB {kind} on {world:,} GPUs, {backend}", run.seconds, seconds, "s")
+        bench.at_most("  server's peak memory", megabytes, 1000, "MB")
+
 
 if __name__ == "__main__":
     main(measure)

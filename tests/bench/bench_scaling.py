@@ -153,7 +153,7 @@ def flow(bench: Bench, scale: int) -> str:
 
 @case
 def packet(_: Bench, scale: int) -> str:
-    fabric = "--phys-topo fattree:16 --backend packet --no-shortcuts"
+    fabric = "--phys-topo fattree:16 --topo dims:4x4 --backend packet --no-shortcuts"
     return f"simulate --collective all_reduce --size {64 * scale}MiB {fabric}"
 
 

@@ -84,7 +84,7 @@ def example(bench: Bench) -> None:
 
 def round_trip(bench: Bench) -> None:
     """Eight ranks on links of 25 GB/s and 2 us, two links apart."""
-    network = ("--phys-topo", "switch:8,bw=200Gbps,lat=2us", "--backend", "analytical")
+    network = ("--phys-topo", "switch:8,bw=200Gbps,lat=2us", "--backend", "analytical", "--topo", "auto:1d")
     rows = ["size,time (ns)"]
     for size in (256 << shift for shift in range(0, 23, 2)):
         result = bench.run("simulate", "--collective", "all_reduce", "--size", size, *network).result

@@ -242,8 +242,12 @@ def test_a_stored_link_calibration_reproduces_its_measurement(network):
     assert int(again["wall_ns"]) == pytest.approx(25_000, rel=1e-3)
     if "--phys-topo" in network:
         assert " 12500ns " in Path("topology.calibrated.txt").read_text()
+    # Quicker than NCCL usually is, even on links without latency.
+    cli("calibrate", "link", "--latency", "8us", *network, "--name", "quick")
+    again = cli("simulate", "--collective", "all_reduce", "--size", 16, "--world", 2, "--calibration", "quick")
+    assert int(again["wall_ns"]) == pytest.approx(8_000, rel=1e-3)
     too_fast = ("calibrate", "link", "--latency", "25us", *network, "--size", "1G", "--name", "none")
-    assert "no link latency reproduces" in refusal(*too_fast)
+    assert "nothing reproduces" in refusal(*too_fast)
 
 
 def test_a_folder_that_cannot_be_listed_is_an_error():

@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "google/protobuf/util/json_util.h"
 #include "orrery/v1/jobs.pb.h"
 #include "orrery/v1/server.pb.h"
 #include "tests/e2e/sandbox.h"
@@ -54,7 +55,8 @@ TEST(SweepCommand, GoesOnAfterTheServerIsKilled) {
   Sandbox box;
   // The second point takes far longer than the first.
   const std::string sweep =
-      "sweep --vary n=2,512 -- simulate --collective all_reduce --size 1GiB --phys-topo switch:{n} --no-shortcuts";
+      "sweep --vary n=2,512 -- simulate --collective all_reduce --size 1GiB --phys-topo switch:{n} --topo auto:1d "
+      "--no-shortcuts";
   const auto job = box.Json<v1::Job>("--detach " + sweep);
   const auto pid = box.Json<v1::ServerStatus>("server status").pid();
   ASSERT_TRUE(Eventually([&] { return box.Orrery("jobs list").out.find("running 50%") != std::string::npos; }));
@@ -63,6 +65,20 @@ TEST(SweepCommand, GoesOnAfterTheServerIsKilled) {
   const auto rows = box.Json<v1::SweepResult>("jobs result " + job.id());
   EXPECT_EQ(rows.resumed_points(), 1);
   for (const v1::SweepRow& row : rows.rows()) EXPECT_EQ(row.figures(1).value(), std::stod(row.values(0)));
+}
+
+TEST(TrainingCommands, PrintRanksAsProtobufWould) {
+  Sandbox box;
+  const std::string printed = box.Orrery("simulate --model llama3-8b --cluster dgx-h100 --pp 2 --dp 2 --json").out;
+  v1::SimulateResult result;
+  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(printed, &result).ok());
+  ASSERT_EQ(result.ranks_size(), 4);
+  EXPECT_GT(result.ranks(3).compute_ns(), result.ranks(0).compute_ns());
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = options.preserve_proto_field_names = options.always_print_fields_with_no_presence = true;
+  std::string expected;
+  ASSERT_TRUE(google::protobuf::util::MessageToJsonString(result, &expected, options).ok());
+  EXPECT_EQ(printed, expected);
 }
 
 TEST(TrainingCommands, CalibrateThenSimulateThenReport) {

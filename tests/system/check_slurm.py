@@ -17,7 +17,7 @@ import orrery
 
 GRID = ["--vary", "tp=2,3,4", "--", "simulate", "--model", "llama3-8b", "--cluster", "dgx-h100", "--gpus", "8"]
 SLOW = ["--vary", "n=768,769", "--", "simulate", "--collective", "all_reduce", "--size", "1GiB"]
-SLOW += ["--phys-topo", "switch:{n}", "--no-shortcuts"]
+SLOW += ["--phys-topo", "switch:{n}", "--topo", "auto:1d", "--no-shortcuts"]
 
 
 def tasks(state: str = "PD,R,CG") -> list[str]:

@@ -206,8 +206,9 @@ class Planner::Builder {
   std::vector<std::pair<AlgorithmKind, PhaseShape>> made_;  // in step with plan_.algorithms
 };
 
-Planner::Planner(const Scenario& scenario)
+Planner::Planner(const Scenario& scenario, const NcclModel* nccl)
     : scenario_(scenario),
+      nccl_(nccl),
       turns_(scenario.workload.groups.size(), std::vector<Turns>(scenario.logical_dimensions.size())) {}
 
 std::span<const Rank> Planner::Members(GroupId group) const {
@@ -236,12 +237,28 @@ absl::StatusOr<const Plan*> Planner::PlanNext(GroupId group, const Op& op) {
   Planned& planned = plans_[Key(group, op.collective, op.bytes, op.dimensions, custom, turns_[group])];
   if (planned.plan == nullptr) {
     if (custom != nullptr) RETURN_IF_ERROR(CheckMessagesPair(*custom));
-    planned.plan = std::make_unique<Plan>(Plan{.members = members, .custom = custom});
+    Plan plan{.members = members, .custom = custom};
     planned.turns_after = turns_[group];
-    if (custom == nullptr) Builder(scenario_, op, *planned.plan, planned.turns_after).Build(group == kWorldGroup);
+    if (nccl_ != nullptr && members.size() > 1) {
+      ASSIGN_OR_RETURN(plan.nccl, nccl_->PlanCollective(op, group));
+      plan.message_count = plan.most_in_flight = plan.nccl->stream_count();
+    } else if (custom == nullptr) {
+      Builder(scenario_, op, plan, planned.turns_after).Build(group == kWorldGroup);
+    }
+    planned.plan = std::make_unique<Plan>(std::move(plan));
   }
   turns_[group] = planned.turns_after;
   return planned.plan.get();
+}
+
+absl::StatusOr<const Plan*> Planner::PlanSend(Rank from, const Op& op) {
+  if (nccl_ == nullptr) return nullptr;
+  std::unique_ptr<Plan>& plan = sends_[{from, op.role, op.bytes}];
+  if (plan == nullptr) {
+    ASSIGN_OR_RETURN(const NcclPlan send, nccl_->PlanSend(op, from));
+    plan = std::make_unique<Plan>(Plan{.nccl = send});
+  }
+  return plan.get();
 }
 
 }  // namespace orrery::cluster

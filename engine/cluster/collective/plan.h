@@ -1,4 +1,5 @@
-// Cuts a collective into chunks, and each chunk's way through the logical dimensions into phases.
+// Says how each collective runs: as NCCL's streams, or cut into chunks, and each chunk's way through the logical
+// dimensions into phases.
 #pragma once
 
 #include <array>
@@ -11,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "engine/cluster/collective/algorithm.h"
 #include "engine/cluster/collective/group_layout.h"
+#include "engine/cluster/collective/nccl_model.h"
 #include "engine/cluster/config/scenario.h"
 
 namespace orrery::cluster {
@@ -28,6 +30,7 @@ struct Plan {
   std::span<const Rank> members;
   const CustomAlgorithm* custom = nullptr;  // if set, it stands in for the chunks
 
+  std::optional<NcclPlan> nccl;  // likewise
   uint32_t chunk_count = 0;
   uint32_t phases_per_chunk = 0;
   std::vector<Phase> phases;  // chunk by chunk
@@ -44,8 +47,9 @@ struct Plan {
 // Not thread-safe.
 class Planner {
  public:
-  // `scenario` must outlive the planner, and the planner its plans.
-  explicit Planner(const Scenario& scenario);
+  // `scenario` and `nccl`, which is null for collectives by dimension, must outlive the planner, and the planner its
+  // plans.
+  Planner(const Scenario& scenario, const NcclModel* nccl);
 
   // The members of a group in the order that its plans use.
   std::span<const Rank> Members(GroupId group) const;
@@ -55,6 +59,9 @@ class Planner {
 
   // Call it once for each collective, in each group's own order: queues and trees take turns from one to the next.
   absl::StatusOr<const Plan*> PlanNext(GroupId group, const Op& op);
+
+  // Null unless the send is NCCL's.
+  absl::StatusOr<const Plan*> PlanSend(Rank from, const Op& op);
 
  private:
   // Whose turn it is in one dimension: of all queues, of their lower half, of their upper half, and of the trees.
@@ -67,8 +74,10 @@ class Planner {
   class Builder;
 
   const Scenario& scenario_;
+  const NcclModel* nccl_;
   std::vector<std::vector<Turns>> turns_;  // by group, then dimension
   absl::flat_hash_map<Key, Planned> plans_;
+  absl::flat_hash_map<std::tuple<Rank, uint32_t, Bytes>, std::unique_ptr<Plan>> sends_;
 };
 
 }  // namespace orrery::cluster

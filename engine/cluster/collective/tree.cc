@@ -7,10 +7,6 @@
 namespace orrery::cluster {
 namespace {
 
-// Smaller slices would spend their time on latency; with this many for each level, filling the tree costs 6%.
-constexpr Bytes kSmallestSlice = 512 * kKiB;
-constexpr Bytes kSlicesPerLevel = 16;
-
 // A member goes through rounds. In each it receives from one side, waits for the hand-offs, then sends to the other.
 class Tree final : public Algorithm {
  public:
@@ -24,8 +20,7 @@ class Tree final : public Algorithm {
     }
     for (size_t i = edges.size(); i-- > 0;) nodes_[edges[i].parent].below += nodes_[edges[i].child].below;
     if (shape.kind == CollectiveKind::kBroadcast || shape.kind == CollectiveKind::kReduce) {
-      rounds_ = static_cast<uint32_t>(
-          std::max<Bytes>(1, std::min(shape.bytes / kSmallestSlice, kSlicesPerLevel * (depth - 1))));
+      rounds_ = SliceCount(shape.bytes, depth - 1);
     } else {
       rounds_ = HasRoot(shape.kind) ? 1 : 2;
     }
@@ -132,6 +127,9 @@ class Tree final : public Algorithm {
 }  // namespace
 
 std::unique_ptr<Algorithm> MakeTree(const PhaseShape& shape, std::span<const TreeEdge> edges) {
+  if (shape.kind == CollectiveKind::kAllReduce && !shape.conventions.plain_trees && SliceCount(shape.bytes, 1) > 1) {
+    return MakePipelinedAllReduce(shape, edges);
+  }
   return std::make_unique<Tree>(shape, edges);
 }
 

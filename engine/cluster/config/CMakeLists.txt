@@ -1,1 +1,1 @@
-orrery_library(cluster_config PUBLIC cluster_fabric cluster_workload PRIVATE document)
+orrery_library(cluster_config PUBLIC cluster_fabric cluster_nccl cluster_workload)

@@ -1,4 +1,5 @@
-// A request with every file read, every default filled in and every part checked against the others.
+// A workload on a machine, with every default filled in and every part checked against the others. A simulation never
+// changes it; a what-if or a fit makes a changed copy, which shares the graphs.
 #pragma once
 
 #include <array>
@@ -8,13 +9,14 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/cluster/config/collective_model.h"
 #include "engine/cluster/config/conventions.h"
-#include "engine/cluster/config/measured_network.h"
 #include "engine/cluster/config/remote_memory.h"
 #include "engine/cluster/config/system.h"
 #include "engine/cluster/config/transport.h"
 #include "engine/cluster/fabric/dimension.h"
 #include "engine/cluster/fabric/fabric.h"
+#include "engine/cluster/nccl/settings.h"
 #include "engine/cluster/workload/workload.h"
 
 namespace orrery::cluster {
@@ -40,6 +42,8 @@ struct Scenario {
 
   System system;
   Conventions conventions;
+  // If set, collectives run as NCCL runs them, and not by dimension. The fabric then knows its domains.
+  std::optional<nccl::Settings> nccl;
   RemoteMemory remote_memory;
   std::vector<uint32_t> logical_dimensions;  // their product is the world size
 
@@ -49,12 +53,16 @@ struct Scenario {
   std::vector<SlowLink> slow_links;
   Transport transport;
   // If set, it times all communication, and no message crosses the links above.
-  std::shared_ptr<const MeasuredNetwork> measured;
+  std::shared_ptr<const CollectiveModel> measured;
 
   Backend backend = Backend::kAnalytical;
   bool congestion_aware = false;
   bool shortcuts = true;
   bool queue_history = true;  // the packet network keeps one
 };
+
+// Joins the twin switches that the scenario's traffic is spread over, and moves its slow links to the trunks. Packets
+// are sprayed over the real switches instead. Fails if a slow link does not exist.
+absl::StatusOr<Scenario> WithTrunks(Scenario scenario);
 
 }  // namespace orrery::cluster

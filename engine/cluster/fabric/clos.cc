@@ -1,5 +1,8 @@
+#include "engine/cluster/fabric/clos.h"
+
 #include <cmath>
 
+#include "absl/log/absl_check.h"
 #include "base/status.h"
 #include "engine/cluster/fabric/generators.h"
 
@@ -8,7 +11,6 @@ namespace orrery::cluster {
 namespace {
 
 constexpr uint32_t kUsualRadix = 64;
-constexpr uint32_t kLargestRadix = 1024;
 
 // Settles the levels and the leaves for clos.radix. A `levels` or `leaf_hosts` of 0 is free to choose.
 bool Fits(Clos& clos, uint32_t levels, uint32_t leaf_hosts, double oversubscription) {
@@ -21,14 +23,22 @@ bool Fits(Clos& clos, uint32_t levels, uint32_t leaf_hosts, double oversubscript
 
 }  // namespace
 
-absl::StatusOr<Clos> Clos::Plan(Spec& spec, uint32_t hosts, uint32_t rails) {
-  Clos clos{.hosts = hosts, .rails = rails};
-  ASSIGN_OR_RETURN(clos.uplink, spec.TakeLink("", {}));
-  ASSIGN_OR_RETURN(clos.host_link, spec.TakeLink("host-", clos.uplink));
-  ASSIGN_OR_RETURN(const uint32_t radix, spec.TakeWhole("radix", 0, 2, kLargestRadix));
-  ASSIGN_OR_RETURN(const uint32_t levels, spec.TakeWhole("levels", 0, 2, 3));
-  ASSIGN_OR_RETURN(const uint32_t leaf_hosts, spec.TakeWhole("leaf", 0, 1, kLargestRadix));
-  ASSIGN_OR_RETURN(const double oversubscription, spec.TakeRatio("oversub"));
+absl::StatusOr<ClosOptions> TakeClosOptions(Spec& spec) {
+  ClosOptions options;
+  ASSIGN_OR_RETURN(options.uplink, spec.TakeLink("", {}));
+  ASSIGN_OR_RETURN(options.host_link, spec.TakeLink("host-", options.uplink));
+  ASSIGN_OR_RETURN(options.radix, spec.TakeWhole("radix", 0, 2, kLargestRadix));
+  ASSIGN_OR_RETURN(options.levels, spec.TakeWhole("levels", 0, 2, 3));
+  ASSIGN_OR_RETURN(options.leaf_hosts, spec.TakeWhole("leaf", 0, 1, kLargestRadix));
+  ASSIGN_OR_RETURN(options.oversubscription, spec.TakeRatio("oversub"));
+  ASSIGN_OR_RETURN(options.adaptive, spec.TakeAdaptive());
+  return options;
+}
+
+absl::StatusOr<Clos> Clos::Plan(const ClosOptions& options, uint32_t hosts, uint32_t rails) {
+  ABSL_CHECK(hosts > 0 && rails > 0 && options.oversubscription >= 1);
+  const auto& [host_link, uplink, radix, levels, leaf_hosts, oversubscription, adaptive] = options;
+  Clos clos{options, hosts, rails};
 
   // Without a radix, takes the smallest power of two, and a third level only where 64 ports do not do with two.
   clos.radix = radix > 0 ? radix : 4;
@@ -46,11 +56,13 @@ absl::StatusOr<Clos> Clos::Plan(Spec& spec, uint32_t hosts, uint32_t rails) {
   return clos;
 }
 
-void Clos::Build(Fabric& fabric) const {
+void Clos::Build(Fabric& fabric, NodeId first_host) const {
+  fabric.adaptive = adaptive;
+  fabric.cables.reserve(fabric.cables.size() + hosts + size_t{levels - 1} * leaf_count() * leaf_uplinks);
   const NodeId leaves = AddSwitches(fabric, leaf_count());
   const uint32_t rail_leaves = leaf_count() / rails;
   for (NodeId host = 0; host < hosts; ++host) {
-    Connect(fabric, host, leaves + host % rails * rail_leaves + host / rails / leaf_hosts, host_link);
+    Connect(fabric, first_host + host, leaves + host % rails * rail_leaves + host / rails / leaf_hosts, host_link);
   }
 
   // Each leaf joins every spine of its pod; two levels make one pod.

@@ -1,8 +1,10 @@
 // A physical network: hosts (one GPU each), switches and the cables between them. Only switches forward.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace orrery::cluster {
@@ -24,6 +26,26 @@ struct Cable {
   bool operator==(const Cable&) const = default;
 };
 
+struct LinkType {
+  double bits_per_second = 400e9;
+  double delay_ns = 1000;
+};
+
+inline constexpr double kNvLinkDelayNs = 250;
+
+enum class DomainWiring : uint8_t {
+  kSwitch,  // NVSwitch
+  kMesh,    // a cable between every two GPUs
+  kPcie,    // one link for each GPU, which also carries its network traffic
+};
+inline constexpr std::array<std::string_view, 3> kDomainWiringNames = {"switch", "mesh", "pcie"};
+
+// Consecutive GPUs that reach each other without the network: a host, or a rack of NVLink. NCCL calls it a node.
+struct Domain {
+  uint32_t gpus = 0;  // 0 if unknown
+  DomainWiring wiring = DomainWiring::kSwitch;
+};
+
 struct Fabric {
   std::string source;  // the file's name or the generator's spec, for messages
   // By node. Rank r runs on node r, which has to be a host.
@@ -34,6 +56,11 @@ struct Fabric {
   std::vector<uint32_t> natural_dimensions;
   // How many listings in the file a later listing of the same pair replaced.
   uint32_t replaced_listings = 0;
+  Domain domain;
+  // Switches spread a message over all equal paths, where ECMP would pick one.
+  bool adaptive = false;
+  // The GPU's model, if the file names it.
+  std::string gpu;
 
   uint32_t node_count() const { return static_cast<uint32_t>(is_switch.size()); }
 

@@ -6,7 +6,8 @@ namespace orrery::cluster {
 
 absl::StatusOr<Fabric> GenerateFatTree(Spec& spec) {
   ASSIGN_OR_RETURN(const uint32_t hosts, spec.HostCount());
-  ASSIGN_OR_RETURN(const Clos clos, Clos::Plan(spec, hosts, 1));
+  ASSIGN_OR_RETURN(const ClosOptions options, TakeClosOptions(spec));
+  ASSIGN_OR_RETURN(const Clos clos, Clos::Plan(options, hosts, 1));
   Fabric fabric = HostsOnly(hosts);
   clos.Build(fabric);
 

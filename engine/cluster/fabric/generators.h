@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/cluster/fabric/clos.h"
 #include "engine/cluster/fabric/fabric.h"
 #include "engine/cluster/fabric/spec.h"
 
@@ -34,29 +35,16 @@ inline void Connect(Fabric& fabric, NodeId a, NodeId b, LinkType link) {
   fabric.cables.push_back({a, b, link.bits_per_second, link.delay_ns});
 }
 
+// GPUs in domains of which the last may be short, and no network. `link` is all that one GPU has.
+Fabric Domains(uint32_t gpus, Domain domain, LinkType link);
+
 // Where the link that leaves the last point of a line leads, given the line's first point and its dimension.
 using WrapAround = std::function<std::optional<uint32_t>(uint32_t first, size_t dimension)>;
 
 // A grid of switches with one host on each. Options: bw and lat by dimension, host-bw, host-lat.
 absl::StatusOr<Fabric> BuildLattice(Spec& spec, const WrapAround& wrap_around);
 
-// A folded Clos network of two or three levels. Options: bw, lat, host-bw, host-lat, radix, levels, leaf, oversub.
-struct Clos {
-  // Hosts sit on `rails` sets of leaves, host h on set h mod rails; a plain fat-tree has one set.
-  static absl::StatusOr<Clos> Plan(Spec& spec, uint32_t hosts, uint32_t rails);
-  void Build(Fabric& fabric) const;
-
-  uint32_t leaf_count() const { return rails * ((hosts / rails + leaf_hosts - 1) / leaf_hosts); }
-  uint32_t pod_leaves() const { return levels == 2 ? leaf_count() : radix / 2; }
-
-  uint32_t hosts = 0;
-  uint32_t rails = 1;
-  uint32_t radix = 0;
-  uint32_t levels = 0;
-  uint32_t leaf_hosts = 0;
-  uint32_t leaf_uplinks = 0;
-  LinkType host_link;
-  LinkType uplink;
-};
+// Options: bw, lat, host-bw, host-lat, radix, levels, leaf, oversub, routing.
+absl::StatusOr<ClosOptions> TakeClosOptions(Spec& spec);
 
 }  // namespace orrery::cluster

@@ -26,6 +26,12 @@ absl::StatusOr<double> ParseLinkDelay(std::string_view text) {
   return BadInput(Quoted(text), " is not a delay with a unit, such as 1us, from 0 to 1000s");
 }
 
+absl::StatusOr<bool> IsAdaptive(std::string_view routing) {
+  if (FoldedName(routing) == "adaptive") return true;
+  if (FoldedName(routing) == "ecmp") return false;
+  return BadInput(Quoted(routing), " is not adaptive or ecmp");
+}
+
 absl::StatusOr<std::vector<uint32_t>> ParseShape(std::string_view text) {
   std::vector<uint32_t> sizes;
   const std::string plain = absl::StrReplaceAll(text, {{"X", "x"}, {"×", "x"}});

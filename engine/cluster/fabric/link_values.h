@@ -19,6 +19,9 @@ absl::StatusOr<double> ParseLinkRate(std::string_view text);
 // In ns.
 absl::StatusOr<double> ParseLinkDelay(std::string_view text);
 
+// True for "adaptive", false for "ecmp".
+absl::StatusOr<bool> IsAdaptive(std::string_view routing);
+
 // "4x4x8", and back.
 absl::StatusOr<std::vector<uint32_t>> ParseShape(std::string_view text);
 std::string ShapeText(std::span<const uint32_t> sizes);

@@ -2,28 +2,14 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <vector>
+
+#include "engine/core/union_find.h"
 
 namespace orrery::cluster {
 namespace {
 
 constexpr uint32_t kUnreached = UINT32_MAX;
-
-// The connected pieces of a graph.
-class Pieces {
- public:
-  explicit Pieces(uint32_t nodes) : parent_(nodes) { std::iota(parent_.begin(), parent_.end(), 0); }
-
-  NodeId Of(NodeId node) {
-    while (parent_[node] != node) node = parent_[node] = parent_[parent_[node]];
-    return node;
-  }
-  void Join(NodeId a, NodeId b) { parent_[Of(a)] = Of(b); }
-
- private:
-  std::vector<NodeId> parent_;
-};
 
 std::vector<std::vector<NodeId>> Neighbours(const Fabric& fabric) {
   std::vector<std::vector<NodeId>> neighbours(fabric.node_count());
@@ -66,13 +52,13 @@ std::vector<NodeId> Representatives(std::span<const NodeId> hosts, const std::ve
 }
 
 // True if one piece of the switches touches every host, as in nearly every real fabric.
-bool OnePieceServesAll(const Fabric& fabric, std::span<const NodeId> hosts, Pieces& pieces) {
+bool OnePieceServesAll(const Fabric& fabric, std::span<const NodeId> hosts, UnionFind& pieces) {
   std::vector<bool> wanted(fabric.node_count());
   for (const NodeId host : hosts) wanted[host] = true;
   std::vector<uint64_t> touches;
   for (const Cable& cable : fabric.cables) {
-    if (wanted[cable.a] && fabric.is_switch[cable.b]) touches.push_back(uint64_t{pieces.Of(cable.b)} << 32 | cable.a);
-    if (wanted[cable.b] && fabric.is_switch[cable.a]) touches.push_back(uint64_t{pieces.Of(cable.a)} << 32 | cable.b);
+    if (wanted[cable.a] && fabric.is_switch[cable.b]) touches.push_back(uint64_t{pieces.Find(cable.b)} << 32 | cable.a);
+    if (wanted[cable.b] && fabric.is_switch[cable.a]) touches.push_back(uint64_t{pieces.Find(cable.a)} << 32 | cable.b);
   }
   std::ranges::sort(touches);
   touches.erase(std::ranges::unique(touches).begin(), touches.end());
@@ -83,19 +69,19 @@ bool OnePieceServesAll(const Fabric& fabric, std::span<const NodeId> hosts, Piec
 }  // namespace
 
 std::optional<Gap> FindGap(const Fabric& fabric, std::span<const NodeId> hosts) {
-  Pieces switched(fabric.node_count());
-  Pieces wired(fabric.node_count());
+  UnionFind switched(fabric.node_count());
+  UnionFind wired(fabric.node_count());
   for (const Cable& cable : fabric.cables) {
-    wired.Join(cable.a, cable.b);
-    if (fabric.is_switch[cable.a] && fabric.is_switch[cable.b]) switched.Join(cable.a, cable.b);
+    wired.Unite(cable.a, cable.b);
+    if (fabric.is_switch[cable.a] && fabric.is_switch[cable.b]) switched.Unite(cable.a, cable.b);
   }
   for (const NodeId host : hosts) {
-    if (wired.Of(host) != wired.Of(hosts[0])) return Gap{hosts[0], host};
+    if (wired.Find(host) != wired.Find(hosts[0])) return Gap{hosts[0], host};
   }
   if (OnePieceServesAll(fabric, hosts, switched)) return std::nullopt;
 
   const std::vector<std::vector<NodeId>> neighbours = Neighbours(fabric);
-  for (const NodeId from : Representatives(hosts, neighbours, [&](NodeId node) { return switched.Of(node); })) {
+  for (const NodeId from : Representatives(hosts, neighbours, [&](NodeId node) { return switched.Find(node); })) {
     const std::vector<uint32_t> hops = HopsFrom(from, fabric, neighbours);
     for (const NodeId to : hosts) {
       if (hops[to] == kUnreached) return Gap{from, to, true};
@@ -115,6 +101,18 @@ std::optional<uint32_t> Diameter(const Fabric& fabric, std::span<const NodeId> h
     for (const NodeId host : hosts) diameter = std::max(diameter, hops[host]);
   }
   return diameter;
+}
+
+bool HasEqualPaths(const Fabric& fabric) {
+  UnionFind switched(fabric.node_count());
+  std::vector<uint32_t> ports(fabric.node_count());
+  const uint32_t plain_ports = fabric.domain.gpus > 1 && fabric.domain.wiring == DomainWiring::kSwitch ? 2 : 1;
+  for (const Cable& cable : fabric.cables) {
+    const int switch_ends = fabric.is_switch[cable.a] + fabric.is_switch[cable.b];
+    if (switch_ends == 2 && !switched.Unite(cable.a, cable.b)) return true;
+    if (switch_ends == 1 && ++ports[fabric.is_switch[cable.a] ? cable.b : cable.a] > plain_ports) return true;
+  }
+  return false;
 }
 
 }  // namespace orrery::cluster

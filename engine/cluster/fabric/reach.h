@@ -22,4 +22,7 @@ std::optional<Gap> FindGap(const Fabric& fabric, std::span<const NodeId> hosts);
 // than about a second to find.
 std::optional<uint32_t> Diameter(const Fabric& fabric, std::span<const NodeId> hosts);
 
+// False if no message can have a choice of routes: the switches form a tree, and a GPU has one link to it.
+bool HasEqualPaths(const Fabric& fabric);
+
 }  // namespace orrery::cluster

@@ -90,6 +90,8 @@ absl::StatusOr<LinkType> Spec::TakeLink(std::string_view prefix, LinkType fallba
   return links[0];
 }
 
+absl::StatusOr<bool> Spec::TakeAdaptive() { return At("routing", IsAdaptive(Take("routing").value_or("ecmp"))); }
+
 absl::Status Spec::CheckAllTaken() const {
   if (options_.empty()) return absl::OkStatus();
   return BadInput(Quoted(options_[0].first), " is not an option here; choose from ", absl::StrJoin(known_, ", "));

@@ -9,13 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/cluster/fabric/fabric.h"
 
 namespace orrery::cluster {
-
-struct LinkType {
-  double bits_per_second = 400e9;
-  double delay_ns = 1000;
-};
 
 // A generator takes the options that it knows; any that is left over is the user's mistake.
 class Spec {
@@ -36,6 +32,9 @@ class Spec {
   // The options `prefix`bw and `prefix`lat. Each holds one value for all `count` types, or that many between colons.
   absl::StatusOr<std::vector<LinkType>> TakeLinks(std::string_view prefix, LinkType fallback, size_t count);
   absl::StatusOr<LinkType> TakeLink(std::string_view prefix, LinkType fallback);
+
+  // The option "routing": true for "adaptive", false for "ecmp" or without it.
+  absl::StatusOr<bool> TakeAdaptive();
 
   absl::Status CheckAllTaken() const;
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/log/absl_check.h"
 #include "engine/cluster/network/connection_table.h"
 #include "engine/core/slot_pool.h"
 
@@ -18,7 +19,8 @@ class AnalyticalNetwork final : public Network {
         agenda_(agenda),
         connections_(router, budget, /*with_return_paths=*/false) {}
 
-  void Send(const Message& message) override {
+  void Send(const Message& message, double pace_ns) override {
+    ABSL_CHECK(pace_ns == 0) << "streams are timed in closed form";
     auto* connection =
         connections_.Find(message, [&](const auto& opened) { return Summarise(connections_.ForwardPath(opened)); });
     if (connection == nullptr) return;

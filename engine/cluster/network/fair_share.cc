@@ -5,6 +5,8 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/log/absl_check.h"
+
 namespace orrery::cluster {
 namespace {
 
@@ -63,6 +65,7 @@ FlowId FairShare::Add(std::span<const LinkId> path, double cap, std::span<const 
 
 void FairShare::Remove(FlowId id) {
   Flow& flow = flows_[id];
+  ABSL_CHECK(flow.active);
   Prefetch(flow.links);
   for (const LinkId link_id : flow.path()) {
     LinkState& link = links_[link_id];

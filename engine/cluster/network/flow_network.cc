@@ -27,7 +27,7 @@ class FlowNetwork final : public Network {
     shares_.set_all_at_once(true);
   }
 
-  void Send(const Message& message) override {
+  void Send(const Message& message, double pace_ns) override {
     auto* connection = connections_.Find(message, [&](const auto& opened) {
       return Measure(message, connections_.ForwardPath(opened), connections_.ReturnPath(opened));
     });
@@ -40,7 +40,8 @@ class FlowNetwork final : public Network {
     connection->forward_bytes += wire_bytes;
     connection->return_bytes += packets * kAckBytes;
 
-    const double cap = path.Cap(wire_bytes, packet_bytes_, 0);
+    const double paced = pace_ns > 0 ? wire_bytes / pace_ns : std::numeric_limits<double>::infinity();
+    const double cap = std::min(paced, path.Cap(wire_bytes, packet_bytes_, 0));
     const FlowId id = shares_.Add(connections_.ForwardPath(*connection), cap, connections_.ReturnPath(*connection),
                                   packets * kAckBytes / wire_bytes);
     if (id >= flows_.size()) flows_.resize(id + 1);
@@ -50,10 +51,12 @@ class FlowNetwork final : public Network {
                   .in_flight_bytes = static_cast<float>(std::min(wire_bytes, path.window_bytes)),
                   .message = message.id,
                   .wake_number = flows_[id].wake_number};
-    if (path.slow_link == kNoLink) return;
+    // A sender that keeps below the slowest link builds no queue there.
+    if (path.slow_link == kNoLink || paced <= 1.05 * path.bytes_per_ns) return;
     flows_[id].trailing_ns += TurnAt(connections_.ForwardPath(*connection).front());
     if (wire_bytes > path.window_bytes && path.slow_link_back != kNoLink) {
-      BeginBursts(id, {path.slow_link, path.slow_link_back, cap, path.Cap(wire_bytes, packet_bytes_, path.ack_wait)});
+      BeginBursts(id, {path.slow_link, path.slow_link_back, cap,
+                       std::min(paced, path.Cap(wire_bytes, packet_bytes_, path.ack_wait))});
     }
   }
 

@@ -87,7 +87,8 @@ class Network {
   virtual void SetOrigin(Nanos /*origin*/) {}
 
   // Starts the message now. A kArrival event follows, unless there is no route, which fails the event budget.
-  virtual void Send(const Message& message) = 0;
+  // Its sender spreads it over `pace_ns` at least.
+  virtual void Send(const Message& message, double pace_ns) = 0;
 
   virtual void Handle(const Event& event) = 0;
 

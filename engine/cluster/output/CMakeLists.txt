@@ -1,1 +1,1 @@
-orrery_library(cluster_output PUBLIC cluster_simulation absl::time PRIVATE report)
+orrery_library(cluster_output PUBLIC cluster_simulation PRIVATE report)

@@ -28,13 +28,17 @@ std::vector<uint32_t> TiersOf(const Fabric& fabric) {
 
 std::string DrawFabric(const Fabric& fabric, std::span<const LinkOutcome> used, Nanos wall) {
   const std::vector<uint32_t> tiers = TiersOf(fabric);
+  // A switch whose cables have gone into its twin's trunks is left out.
+  std::vector<bool> cabled = fabric.is_switch;
+  cabled.flip();
+  for (const Cable& cable : fabric.cables) cabled[cable.a] = cabled[cable.b] = true;
   report::FabricChart chart;
   std::vector<report::Spot> spots(fabric.node_count());
   for (uint32_t tier = 0; tier <= kTopTier; ++tier) {
     const auto row = static_cast<uint32_t>(chart.tiers.size());
     uint32_t count = 0;
     for (NodeId node = 0; node < fabric.node_count(); ++node) {
-      if (tiers[node] == tier) spots[node] = {row, count++};
+      if (tiers[node] == tier && cabled[node]) spots[node] = {row, count++};
     }
     if (count == 0) continue;
     chart.tiers.push_back({tier == 0 ? Counted(count, "GPU") : Counted(count, "switch", "switches"), count});

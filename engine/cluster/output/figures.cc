@@ -2,22 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "engine/cluster/output/congestion.h"
 #include "engine/cluster/simulation/simulation.h"
 #include "orrery/v1/simulate.pb.h"
 
 namespace orrery::cluster {
 namespace {
-
-constexpr size_t kBusiestLinksShown = 10;
-
-// Compute nodes without a time still take 1 ns each, so communication can fall a little short of the whole.
-constexpr double kWholeRun = 0.999;
 
 void AddRanks(const Outcome& outcome, v1::SimulateResult& result) {
   for (Rank rank = 0; rank < outcome.ranks.size(); ++rank) {
@@ -54,7 +48,12 @@ void AddCollective(const Scenario& scenario, const CollectiveOutcome& collective
   entry.set_kind(NameOf(op.collective));
   entry.set_group(workload.groups[collective.group].name);
   entry.set_ranks(collective.members);
-  entry.set_size_bytes(Gathers(op.collective) ? op.bytes * members : op.bytes);
+  entry.set_size_bytes(SizeOf(op, members));
+  if (const nccl::Choice& choice = collective.choice; choice.channels > 0) {
+    entry.set_algorithm(NameOf(choice.algorithm));
+    entry.set_protocol(NameOf(choice.protocol));
+    entry.set_channels(choice.channels);
+  }
   entry.set_start_ns(collective.last_start);
   entry.set_wait_ns(collective.last_start - collective.first_start);
   entry.set_time_ns(collective.end - collective.last_start);
@@ -63,13 +62,12 @@ void AddCollective(const Scenario& scenario, const CollectiveOutcome& collective
   entry.set_bus_gb_per_s(entry.algorithm_gb_per_s() * BusFactor(op.collective, members));
 }
 
-void AddBusiestLinks(std::vector<LinkOutcome> links, v1::SimulateResult& result) {
+void AddBusiestLinks(std::span<const LinkOutcome> links, v1::SimulateResult& result) {
   const auto busy_ns = [](const LinkOutcome& used) { return used.bytes / used.link.bytes_per_ns; };
-  const auto shown = links.begin() + static_cast<ptrdiff_t>(std::min(links.size(), kBusiestLinksShown));
-  std::ranges::partial_sort(links, shown, {}, [&](const LinkOutcome& used) {
-    return std::tuple(-busy_ns(used), used.link.from, used.link.to);
-  });
-  for (const LinkOutcome& used : std::span(links.begin(), shown)) {
+  const auto order = [&](const LinkOutcome& used) { return std::tuple(-busy_ns(used), used.link.from, used.link.to); };
+  std::vector<LinkOutcome> busiest(std::min(links.size(), kBusiestLinks));
+  std::ranges::partial_sort_copy(links, busiest, {}, order, order);
+  for (const LinkOutcome& used : busiest) {
     v1::LinkLoad& load = *result.add_busiest_links();
     load.set_from(used.link.from);
     load.set_to(used.link.to);
@@ -78,13 +76,6 @@ void AddBusiestLinks(std::vector<LinkOutcome> links, v1::SimulateResult& result)
     load.set_bytes(std::llround(std::min(used.bytes, 0x1p62)));
     load.set_utilization(busy_ns(used) / static_cast<double>(std::max<Nanos>(result.wall_ns(), 1)));
   }
-}
-
-bool HasCompute(const Workload& workload) {
-  return std::ranges::any_of(workload.graphs, [](const Graph& graph) {
-    return std::ranges::any_of(
-        graph.ops(), [](const Op& op) { return op.kind == OpKind::kCompute || op.kind == OpKind::kHostCompute; });
-  });
 }
 
 }  // namespace
@@ -100,63 +91,18 @@ void AddFigures(const Scenario& scenario, const Outcome& outcome, v1::SimulateRe
   result.mutable_step_ends_ns()->Add(outcome.step_ends.begin(), outcome.step_ends.end());
   AddRanks(outcome, result);
   AddCriticalPath(outcome.critical_path, result);
-  for (const CollectiveOutcome& collective : outcome.collectives)
-    AddCollective(scenario, collective, *result.add_collectives());
+  // A generated step repeats a few collectives up to millions of times.
+  std::set<ExchangeKey> listed;
+  for (const CollectiveOutcome& collective : outcome.collectives) {
+    if (!scenario.workload.symmetric || listed.emplace(*collective.op).second)
+      AddCollective(scenario, collective, *result.add_collectives());
+  }
   AddBusiestLinks(outcome.links, result);
   if (outcome.packets) ReportCongestion(scenario, *outcome.packets, result.wall_ns(), *result.mutable_packets());
+  result.mutable_effort()->set_simulated_ranks(outcome.simulated_ranks);
   result.mutable_effort()->set_events(outcome.events);
   result.mutable_effort()->set_messages(outcome.messages);
   result.mutable_effort()->set_reused_bursts(outcome.reused_bursts);
-}
-
-void AddMetricsRow(const v1::SimulateRequest& request, const Scenario& scenario, std::string_view topo_desc,
-                   Warnings& warnings, v1::SimulateResult& result) {
-  Nanos communication = 0;
-  for (const v1::RankTimes& rank : result.ranks()) communication = std::max(communication, rank.comm_ns());
-  std::string flags;
-  if (communication > 0 && static_cast<double>(communication) >= kWholeRun * static_cast<double>(result.wall_ns())) {
-    const bool has_compute = HasCompute(scenario.workload);
-    flags = has_compute ? "comm_equals_wall" : "comm_equals_wall_no_compute";
-    // Whoever asks for one collective knows that.
-    if (!request.has_collective()) {
-      warnings.Add("communication is the whole run (", flags,
-                   "): ", has_compute ? "compute adds nothing to the wall time" : "the workload has no compute node");
-    }
-  }
-  const v1::SettingOverrides& given = request.overrides();
-  const auto if_given = [](bool has, const auto& value) { return has ? absl::StrCat(value) : ""; };
-  const auto per_step_ms = [&](Nanos time) {
-    return absl::StrFormat("%.6f", static_cast<double>(time) / 1e6 / scenario.steps);
-  };
-  const std::pair<std::string_view, std::string> columns[] = {
-      {"mode", "simulate"},
-      {"tag", request.has_kineto() ? request.kineto().tag() : request.traces().tag()},
-      {"calib_id", ""},
-      {"world", absl::StrCat(result.world())},
-      {"logical_dims", absl::StrJoin(scenario.logical_dimensions, "x")},
-      {"topo_desc", std::string(topo_desc)},
-      {"qcn", if_given(given.has_qcn(), given.qcn() ? 1 : 0)},
-      {"pfc_dyn", if_given(given.has_dynamic_pfc(), given.dynamic_pfc() ? 1 : 0)},
-      {"buffer", if_given(given.has_buffer_mib(), given.buffer_mib())},
-      {"payload", if_given(given.has_payload_bytes(), given.payload_bytes())},
-      {"coll_opt", given.collective_optimization()},
-      {"lmbw", if_given(given.has_local_memory_gb_per_s(), given.local_memory_gb_per_s())},
-      {"alpha_us", ""},
-      {"sim_cycles_step", absl::StrCat(std::llround(result.step_ms() * 1e6))},
-      {"sim_cycles_comm", absl::StrCat(communication / scenario.steps)},
-      {"sim_t_step_ms", absl::StrFormat("%.6f", result.step_ms())},
-      {"sim_t_comm_ms", per_step_ms(communication)},
-      {"real_t_step_ms", ""},
-      {"real_t_comm_ms", ""},
-      {"run_dir", ""},
-      {"rel_err_step", ""},
-      {"rel_err_comm", ""},
-      {"flags", flags}};
-  for (const auto& [name, value] : columns) {
-    v1::NamedValue& column = *result.add_metrics();
-    column.set_name(name);
-    column.set_value(value);
-  }
 }
 
 }  // namespace orrery::cluster

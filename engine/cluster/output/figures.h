@@ -5,10 +5,8 @@
 
 #include "engine/cluster/config/scenario.h"
 #include "engine/cluster/simulation/outcome.h"
-#include "engine/core/warnings.h"
 
 namespace orrery::v1 {
-class SimulateRequest;
 class SimulateResult;
 }  // namespace orrery::v1
 
@@ -19,9 +17,5 @@ std::string LinkLabel(NodeId from, bool from_switch, NodeId to, bool to_switch);
 
 // Fills in every measured field of `result`. docs/results.md defines them.
 void AddFigures(const Scenario& scenario, const Outcome& outcome, v1::SimulateResult& result);
-
-// Fills in the columns of metrics.csv, and warns of what its flags show.
-void AddMetricsRow(const v1::SimulateRequest& request, const Scenario& scenario, std::string_view topo_desc,
-                   Warnings& warnings, v1::SimulateResult& result);
 
 }  // namespace orrery::cluster

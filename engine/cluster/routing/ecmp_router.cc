@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "absl/log/absl_check.h"
 #include "base/status.h"
 #include "engine/cluster/routing/ecmp_hash.h"
 
@@ -19,7 +20,9 @@ EcmpRouter::EcmpRouter(const Fabric& fabric, std::pair<NodeId, NodeId> cut)
     : fabric_(fabric),
       switches_next_to_(fabric.node_count()),
       hosts_next_to_(fabric.node_count()),
-      search_from_(fabric.node_count()) {
+      first_switch_(fabric.rank_capacity()),
+      search_from_(fabric.node_count() - first_switch_) {
+  ReserveLinks(2 * fabric.cables.size());
   for (const Cable& cable : fabric.cables) {
     for (const auto& [from, to] : {std::pair(cable.a, cable.b), std::pair(cable.b, cable.a)}) {
       const LinkId link = AddLink({from, to, cable.bits_per_second / 8e9, cable.delay_ns});
@@ -46,6 +49,8 @@ absl::Status EcmpRouter::Route(const FlowLabel& label, std::vector<LinkId>& path
     search_from_.assign(search_from_.size(), {});
     visit_count_ = 0;
   }
+  ABSL_CHECK(!IsSwitch(label.source) && !IsSwitch(label.destination));
+  if (fabric_.domain.gpus > 0 && RouteOverSharedSwitch(label, path)) return absl::OkStatus();
   uint32_t turn = label.turn;
   for (NodeId at = label.source; at != label.destination; at = links()[path.back()].to) {
     FindChoices(at, label.destination);
@@ -60,6 +65,34 @@ absl::Status EcmpRouter::Route(const FlowLabel& label, std::vector<LinkId>& path
     path.push_back(choices_[choice]);
   }
   return absl::OkStatus();
+}
+
+bool EcmpRouter::RouteOverSharedSwitch(const FlowLabel& label, std::vector<LinkId>& path) const {
+  const Domain& domain = fabric_.domain;
+  const bool same_domain = label.source / domain.gpus == label.destination / domain.gpus;
+  if (label.source == label.destination || (same_domain && domain.wiring == DomainWiring::kMesh)) return false;
+  const Neighbour* up = nullptr;
+  const Neighbour* down = nullptr;
+  bool is_tied = false;
+  const auto rank_of = [&](const Neighbour& hub) {
+    return std::pair(switches_next_to_[hub.node].empty(), fabric_.cables[hub.link / 2].bits_per_second);
+  };
+  for (const Neighbour& first : switches_next_to_[label.source]) {
+    for (const Neighbour& last : switches_next_to_[label.destination]) {
+      if (first.node != last.node) continue;
+      // Inside a domain the NVSwitch is the fastest. Between domains a choice is ECMP's to make.
+      if (up != nullptr && !same_domain) return false;
+      if (up != nullptr && rank_of(first) == rank_of(*up)) is_tied = true;
+      if (up != nullptr && rank_of(first) <= rank_of(*up)) continue;
+      is_tied = false;
+      up = &first;
+      down = &last;
+    }
+  }
+  if (up == nullptr || is_tied) return false;
+  path.push_back(up->link);
+  path.push_back(Opposite(down->link));
+  return true;
 }
 
 void EcmpRouter::FindChoices(NodeId at, NodeId destination) {
@@ -90,11 +123,22 @@ void EcmpRouter::FindChoices(NodeId at, NodeId destination) {
   }
 }
 
+const EcmpRouter::Neighbour* EcmpRouter::OnlyWayUp(NodeId from_switch) const {
+  const std::vector<Neighbour>& neighbours = switches_next_to_[from_switch];
+  return neighbours.size() == 1 && switches_next_to_[neighbours[0].node].size() > 1 ? neighbours.data() : nullptr;
+}
+
 uint32_t EcmpRouter::Distance(NodeId from_switch, NodeId to_switch) {
   if (from_switch == to_switch) return 0;
+  if (switches_next_to_[to_switch].empty()) return kUnreachable;
   // Spares a whole search for a switch that only joins hosts, such as an NVLink island's.
   if (switches_next_to_[from_switch].empty()) return kUnreachable;
-  Search& search = search_from_[to_switch];
+  // And the last level of a search, which is the widest, for a leaf with one trunk.
+  if (const Neighbour* above = OnlyWayUp(from_switch)) {
+    const uint32_t rest = Distance(above->node, to_switch);
+    return rest == kUnreachable ? kUnreachable : rest + 1;
+  }
+  Search& search = search_from_[to_switch - first_switch_];
   const auto reach = [&](NodeId node, uint32_t distance) {
     if (!search.visits.try_emplace(node, Visit{distance, static_cast<uint32_t>(search.reached.size())}).second) return;
     search.reached.push_back(node);
@@ -111,7 +155,8 @@ uint32_t EcmpRouter::Distance(NodeId from_switch, NodeId to_switch) {
 }
 
 std::span<const LinkId> EcmpRouter::NextHops(NodeId from_switch, NodeId to_switch) {
-  Search& search = search_from_[to_switch];
+  if (const Neighbour* above = OnlyWayUp(from_switch)) return {&above->link, 1};
+  Search& search = search_from_[to_switch - first_switch_];
   Visit& visit = search.visits.at(from_switch);
   if (visit.choice_count == 0) {
     std::vector<std::pair<uint32_t, LinkId>> closer;

@@ -48,9 +48,13 @@ class EcmpRouter final : public Router {
 
   std::vector<LinkId> LinksFrom(NodeId node) override;
 
+  // Null unless the switch hangs from one other, which leads further.
+  const Neighbour* OnlyWayUp(NodeId from_switch) const;
   uint32_t Distance(NodeId from_switch, NodeId to_switch);
   std::span<const LinkId> NextHops(NodeId from_switch, NodeId to_switch);
 
+  // False unless one switch clearly serves both ends. GPUs of a domain take its own, even if they share a leaf too.
+  bool RouteOverSharedSwitch(const FlowLabel& label, std::vector<LinkId>& path) const;
   // Leaves in `choices_` the links from `at` that lead to the host `destination` in the fewest hops.
   void FindChoices(NodeId at, NodeId destination);
 
@@ -60,7 +64,8 @@ class EcmpRouter final : public Router {
   std::vector<std::vector<Neighbour>> hosts_next_to_;
   bool has_choices_ = false;
 
-  std::vector<Search> search_from_;  // by node
+  NodeId first_switch_;
+  std::vector<Search> search_from_;  // by node, from that one on
   size_t visit_count_ = 0;
   std::vector<LinkId> choices_;
 };

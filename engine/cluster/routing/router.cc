@@ -14,6 +14,7 @@ absl::Status Router::SlowDown(NodeId a, NodeId b, double factor) {
     const auto found = std::ranges::find(leaving, to, [&](LinkId link) { return links_[link].to; });
     if (found != leaving.end()) {
       links_[*found].bytes_per_ns /= factor;
+      links_[*found].slowdown *= factor;
       continue;
     }
     if (leaving.empty()) return BadInput("slow link ", a, "-", b, ": the network has no node ", from);

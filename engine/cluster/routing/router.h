@@ -19,6 +19,7 @@ struct Link {
   NodeId to = 0;
   double bytes_per_ns = 0;
   double latency_ns = 0;
+  double slowdown = 1;  // what a fault has divided its rate by
 };
 
 // The header fields that choose among equal paths.
@@ -58,6 +59,7 @@ class Router {
   // Every link that leaves `node`; none if there is no such node.
   virtual std::vector<LinkId> LinksFrom(NodeId node) = 0;
 
+  void ReserveLinks(size_t count) { links_.reserve(count); }
   LinkId AddLink(const Link& link) {
     links_.push_back(link);
     return static_cast<LinkId>(links_.size() - 1);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/log/absl_check.h"
+
 namespace orrery::cluster {
 
 CollectiveLedger::CollectiveLedger(const Scenario& scenario, const Planner& planner,
@@ -55,6 +57,7 @@ CollectiveLedger::Instance& CollectiveLedger::Join(GroupId group, Rank rank, con
 }
 
 void CollectiveLedger::Leave(Instance& instance, Nanos now) {
+  ABSL_CHECK(instance.finished < instance.joined);
   GroupState& state = groups_[instance.times.group];
   instance.times.end = now;
   if (++instance.finished == state.started.size()) outcomes_[instance.outcome_index] = instance.times;

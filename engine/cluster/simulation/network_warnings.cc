@@ -35,7 +35,7 @@ void WarnOfPacketRun(const Scenario& scenario, const Router& router, const Packe
                  FormatNanos(static_cast<double>(down->time)), " and the run ended at ",
                  FormatNanos(static_cast<double>(wall)));
   }
-  if (transport.switching.sprays && !router.has_choices()) {
+  if (transport.switching.sprays && !scenario.fabric->adaptive && !router.has_choices()) {
     warnings.Add("--spray has no effect: ", scenario.fabric->source, " has one path between any two ranks");
   }
   const auto any = [&](uint64_t LinkCongestion::* count) {

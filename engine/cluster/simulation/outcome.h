@@ -3,11 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
 
+#include "engine/cluster/config/collective_model.h"
 #include "engine/cluster/routing/router.h"
 #include "engine/cluster/workload/workload.h"
 
@@ -65,6 +67,8 @@ struct RankOutcome {
   Nanos host = 0;
   Nanos communication = 0;
   Nanos memory = 0;
+
+  bool operator==(const RankOutcome&) const = default;
 };
 
 struct CollectiveOutcome {
@@ -75,7 +79,11 @@ struct CollectiveOutcome {
   Nanos first_start = 0;
   Nanos last_start = 0;
   Nanos end = 0;
+  nccl::Choice choice;
+  uint32_t copies = 1;  // the groups that it stands for in a folded run
 };
+
+inline constexpr size_t kBusiestLinks = 10;
 
 struct LinkOutcome {
   Link link;
@@ -98,13 +106,17 @@ struct Outcome {
   std::vector<RankOutcome> ranks;
   CriticalPath critical_path;  // ends at the wall time
   std::vector<CollectiveOutcome> collectives;
-  std::vector<LinkOutcome> links;                 // those that carried traffic
+  std::vector<LinkOutcome> links;                 // those that carried traffic; in closed form, only the busiest
   std::vector<OpSpan> spans;                      // of the ranks that were asked for, in order of their ends
   std::shared_ptr<const PacketActivity> packets;  // only from the packet network
 
   // From the workload's step marks, if it has any: the earliest rank's start, and the latest rank's end of each step.
   std::optional<Nanos> first_step_start;
   std::vector<Nanos> step_ends;
+
+  // Only of a symmetric workload: by graph, the cost of each exchange on the ranks where it is slowest.
+  std::vector<std::map<ExchangeKey, Cost>> costs;
+  uint32_t simulated_ranks = 0;  // fewer than all if the run was folded
 
   uint64_t events = 0;
   uint64_t messages = 0;

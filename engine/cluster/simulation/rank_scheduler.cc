@@ -1,5 +1,7 @@
 #include "engine/cluster/simulation/rank_scheduler.h"
 
+#include "absl/log/absl_check.h"
+
 namespace orrery::cluster {
 
 GraphIndex::GraphIndex(const Graph& indexed) : graph(indexed), counter_of(indexed.ops().size()) {
@@ -20,6 +22,7 @@ RankScheduler::RankScheduler(const GraphIndex& index)
 }
 
 void RankScheduler::Finish(OpIndex op) {
+  ABSL_CHECK(ops_left_ > 0 && StreamOf(op).running > 0);
   --StreamOf(op).running;
   --ops_left_;
   for (const OpIndex next : graph().successors(op)) {

@@ -12,7 +12,6 @@
 namespace orrery::cluster {
 
 inline constexpr uint64_t kDefaultMaxEvents = 10'000'000'000;
-inline constexpr uint64_t kMostMessagesInFlight = uint64_t{1} << 23;
 inline constexpr size_t kMostSpans = 2'000'000;
 
 struct SimulationOptions {
@@ -29,7 +28,8 @@ absl::Status CheckNetwork(const Scenario& scenario);
 // marks has `scenario.steps` steps of equal length.
 double StepNanos(const Scenario& scenario, const Outcome& outcome);
 
-// Runs every rank to its end. A workload that cannot finish is an error that names the culprit.
+// Runs every rank to its end; of a symmetric workload, only one of each kind. A workload that cannot finish is an error
+// that names the culprit.
 absl::StatusOr<Outcome> RunSimulation(const Scenario& scenario, const SimulationOptions& options, Warnings& warnings);
 
 }  // namespace orrery::cluster

@@ -43,21 +43,41 @@ void BurstSimulator::Start(Nanos time, Ticket ticket, const Request& request) {
   unsettled_ = true;
   if (request.kind == OpKind::kCollective) return Join(ticket, request);
 
-  Address address{kWorkloadOwner, request.rank, request.peer, static_cast<uint32_t>(request.tag),
-                  static_cast<uint64_t>(request.bytes)};
   const Event event{.owner = kWorkloadOwner, .subject = static_cast<uint32_t>(ticket)};
-  if (request.kind == OpKind::kSend) return mailbox_.Send(address, request.bytes, kFirstSourcePort, event);
-  std::swap(address.source, address.destination);
-  if (const std::optional<Event> sent = mailbox_.Receive(address, event))
-    context_.completions.push_back({ticket, sent->subject});
+  if (request.kind == OpKind::kReceive) {
+    const Address address{kWorkloadOwner, request.peer, request.rank, static_cast<uint32_t>(request.tag),
+                          static_cast<uint64_t>(request.bytes)};
+    if (const std::optional<Event> sent = mailbox_.Receive(address, event))
+      context_.completions.push_back({ticket, sent->subject});
+  } else if (request.plan == nullptr) {
+    Send(request, event.subject);
+  } else {
+    // NCCL's latency comes first, so that the message's arrival ends both sides.
+    const nccl::Timing& timing = request.plan->nccl->timing;
+    const uint32_t slot = delayed_sends_.Acquire();
+    delayed_sends_[slot] = request;
+    ++context_.timers;
+    agenda_.Push(time + RoundNanos(timing.tail_ns - 2 * timing.load.longest_path_ns),
+                 {EventKind::kTimer, kWorkloadOwner, event.subject, slot});
+  }
+}
+
+void BurstSimulator::Send(const Request& request, uint32_t ticket) {
+  const Address address{kWorkloadOwner, request.rank, request.peer, static_cast<uint32_t>(request.tag),
+                        static_cast<uint64_t>(request.bytes)};
+  const Event delivered{.owner = kWorkloadOwner, .subject = ticket};
+  if (request.plan == nullptr) return mailbox_.Send(address, request.bytes, kFirstSourcePort, delivered);
+  const nccl::Timing& timing = request.plan->nccl->timing;
+  mailbox_.Send(address, std::llround(timing.wire_bytes), kFirstSourcePort, delivered, timing.pace_ns);
 }
 
 void BurstSimulator::Join(Ticket ticket, const Request& request) {
   const Plan& plan = *request.plan;
   if (request.since_first == 0) {
     const uint32_t owner = slots_.Acquire();
-    slots_[owner] = {plan.custom != nullptr ? MakeCustomRun(plan, owner, context_)
-                                            : MakeChunkedRun(plan, owner, Priority(ticket, request), context_),
+    slots_[owner] = {plan.nccl                ? MakeStreamRun(plan, owner, context_)
+                     : plan.custom != nullptr ? MakeCustomRun(plan, owner, context_)
+                                              : MakeChunkedRun(plan, owner, Priority(ticket, request), context_),
                      ticket};
     owner_by_first_ticket_[ticket] = owner;
     for (const Rank rank : plan.members) ++runs_on_rank_[rank];
@@ -101,6 +121,11 @@ void BurstSimulator::Step(std::vector<Completion>& completions) {
 void BurstSimulator::Dispatch(const Event& event) {
   if (event.kind == EventKind::kNetwork) return network_->Handle(event);
   if (event.kind == EventKind::kArrival) return Arrive(event.subject);
+  if (event.owner == kWorkloadOwner) {
+    --context_.timers;
+    delayed_sends_.Release(event.detail);
+    return Send(delayed_sends_[event.detail], event.subject);
+  }
   slots_[event.owner].run->Handle(event);
   Review(event.owner);
 }

@@ -31,7 +31,7 @@ class BurstSimulator {
   void Step(std::vector<Completion>& completions);
 
   Nanos now() const { return agenda_.now(); }
-  bool over() const { return owner_by_first_ticket_.empty() && mailbox_.empty(); }
+  bool over() const { return owner_by_first_ticket_.empty() && mailbox_.empty() && delayed_sends_.in_use() == 0; }
 
   // Ends a burst that is over.
   TrafficTotals Restart();
@@ -49,6 +49,7 @@ class BurstSimulator {
 
   bool moving() const { return context_.timers + mailbox_.in_flight() > 0; }
 
+  void Send(const Request& request, uint32_t ticket);
   void Join(Ticket ticket, const Request& request);
   int64_t Priority(Ticket ticket, const Request& request) const;
   void Dispatch(const Event& event);
@@ -64,6 +65,7 @@ class BurstSimulator {
   bool unsettled_ = false;
 
   SlotPool<Slot> slots_;
+  SlotPool<Request> delayed_sends_;
   std::map<Ticket, uint32_t> owner_by_first_ticket_;
   std::vector<uint32_t> runs_on_rank_;
 };

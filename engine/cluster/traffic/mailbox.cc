@@ -1,5 +1,7 @@
 #include "engine/cluster/traffic/mailbox.h"
 
+#include "absl/log/absl_check.h"
+
 namespace orrery::cluster {
 namespace {
 
@@ -7,13 +9,20 @@ constexpr Bytes kRendezvousRequestBytes = 8192;
 
 }  // namespace
 
-void Mailbox::Send(const Address& address, Bytes bytes, uint16_t source_port, const Event& delivered) {
+void Mailbox::Send(const Address& address, Bytes bytes, uint16_t source_port, const Event& delivered, double pace_ns) {
   const uint32_t id = Match(address, /*sending=*/true);
   Transfer& transfer = transfers_[id];
   transfer.message = {id, address.source, address.destination, source_port, bytes};
   transfer.delivered = delivered;
   transfer.sent = true;
-  if (transfer.stage == Stage::kCleared) LaunchData(transfer);
+  if (transfer.stage == Stage::kCleared) LaunchData(transfer, pace_ns);
+}
+
+void Mailbox::Stream(NodeId source, NodeId destination, Bytes bytes, const Event& delivered, double pace_ns) {
+  const uint32_t id = transfers_.Acquire();
+  transfers_[id] = {
+      .message = {id, source, destination, kFirstSourcePort, bytes}, .delivered = delivered, .is_stream = true};
+  LaunchData(transfers_[id], pace_ns);
 }
 
 std::optional<Event> Mailbox::Receive(const Address& address, const Event& received) {
@@ -33,6 +42,7 @@ std::optional<Event> Mailbox::Receive(const Address& address, const Event& recei
 }
 
 Mailbox::Arrival Mailbox::Arrive(uint32_t message_id) {
+  ABSL_CHECK(in_flight_ > 0);
   --in_flight_;
   Transfer& transfer = transfers_[message_id];
   if (transfer.stage == Stage::kRequestInFlight) {
@@ -41,6 +51,7 @@ Mailbox::Arrival Mailbox::Arrive(uint32_t message_id) {
     return {};
   }
   transfer.stage = Stage::kArrived;
+  if (transfer.is_stream) transfers_.Release(message_id);
   if (!transfer.posted) return {transfer.delivered};
   transfers_.Release(message_id);
   return {transfer.delivered, transfer.received};
@@ -62,15 +73,15 @@ uint32_t Mailbox::Match(const Address& address, bool sending) {
   return id;
 }
 
-void Mailbox::LaunchData(Transfer& transfer) {
+void Mailbox::LaunchData(Transfer& transfer, double pace_ns) {
   transfer.stage = Stage::kDataInFlight;
-  Launch(transfer.message);
+  Launch(transfer.message, pace_ns);
 }
 
-void Mailbox::Launch(const Message& message) {
+void Mailbox::Launch(const Message& message, double pace_ns) {
   ++in_flight_;
   ++messages_sent_;
-  network_.Send(message);
+  network_.Send(message, pace_ns);
 }
 
 }  // namespace orrery::cluster

@@ -32,7 +32,9 @@ class Mailbox {
   Mailbox(Network& network, bool rendezvous) : network_(network), rendezvous_(rendezvous) {}
 
   // Each side leaves an event, which comes back from Arrive().
-  void Send(const Address& address, Bytes bytes, uint16_t source_port, const Event& delivered);
+  void Send(const Address& address, Bytes bytes, uint16_t source_port, const Event& delivered, double pace_ns = 0);
+  // A message that needs no receive.
+  void Stream(NodeId source, NodeId destination, Bytes bytes, const Event& delivered, double pace_ns);
 
   // If the message is there already, returns its sender's event and keeps nothing.
   std::optional<Event> Receive(const Address& address, const Event& received);
@@ -63,6 +65,7 @@ class Mailbox {
     Stage stage = Stage::kCleared;
     bool sent = false;
     bool posted = false;
+    bool is_stream = false;
   };
   // All sends or all receives.
   struct Unmatched {
@@ -72,8 +75,8 @@ class Mailbox {
 
   // The oldest transfer at `address` that lacks this side, or else a new one.
   uint32_t Match(const Address& address, bool sending);
-  void LaunchData(Transfer& transfer);
-  void Launch(const Message& message);
+  void LaunchData(Transfer& transfer, double pace_ns = 0);
+  void Launch(const Message& message, double pace_ns = 0);
 
   Network& network_;
   bool rendezvous_;

@@ -16,9 +16,9 @@ struct Request {
   OpKind kind = OpKind::kCollective;  // or a send, or a receive
   Rank rank = 0;
 
-  const Plan* plan = nullptr;
-  uint32_t member = 0;       // the rank's index in plan->members
-  uint32_t since_first = 0;  // how many requests ago the collective's first member made its own
+  const Plan* plan = nullptr;  // of a collective, or of a send that is NCCL's
+  uint32_t member = 0;         // the rank's index in plan->members
+  uint32_t since_first = 0;    // how many requests ago the collective's first member made its own
   int32_t priority = 0;
 
   Rank peer = 0;

@@ -36,6 +36,12 @@ bool Run::Receive(Address address, uint32_t subject, uint32_t detail) {
   return context_.mailbox.Receive(address, {EventKind::kReceived, owner_, subject, detail}).has_value();
 }
 
+void Run::Stream(Rank source, Rank destination, Bytes bytes, double pace_ns) {
+  ++outstanding_;
+  ++sent_;
+  context_.mailbox.Stream(source, destination, bytes, {EventKind::kDelivered, owner_}, pace_ns);
+}
+
 void Run::StartTimer(Nanos delay, uint32_t subject, uint32_t detail) {
   ++outstanding_;
   ++context_.timers;

@@ -54,6 +54,7 @@ class Run {
   // Events come back with the `subject` and `detail` given here. `lane` picks a lasting connection to the peer.
   void Send(Address address, Bytes bytes, uint32_t lane, uint32_t subject, uint32_t detail);
   [[nodiscard]] bool Receive(Address address, uint32_t subject, uint32_t detail);
+  void Stream(Rank source, Rank destination, Bytes bytes, double pace_ns);
   void StartTimer(Nanos delay, uint32_t subject, uint32_t detail);
   void Finish(uint32_t member);
 
@@ -71,6 +72,7 @@ class Run {
 
 // A higher `priority` gets a slot first.
 std::unique_ptr<Run> MakeChunkedRun(const Plan& plan, uint32_t owner, int64_t priority, RunContext& context);
+std::unique_ptr<Run> MakeStreamRun(const Plan& plan, uint32_t owner, RunContext& context);
 std::unique_ptr<Run> MakeCustomRun(const Plan& plan, uint32_t owner, RunContext& context);
 
 }  // namespace orrery::cluster

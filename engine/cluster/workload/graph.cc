@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/log/absl_check.h"
 #include "base/status.h"
 
 namespace orrery::cluster {
@@ -60,22 +61,29 @@ absl::StatusOr<Graph> Graph::Create(std::string source, std::vector<Op> ops, std
   std::ranges::sort(edges, {}, key);
   edges.erase(std::ranges::unique(edges, {}, key).begin(), edges.end());
 
-  Graph graph;
-  graph.source_ = std::move(source);
-  graph.ops_ = std::move(ops);
-  graph.names_ = std::move(names);
-  if (graph.names_.empty()) graph.names_.emplace_back();
-  graph.first_successor_.resize(graph.ops_.size() + 1);
-  graph.predecessor_count_.resize(graph.ops_.size());
-  graph.successors_.reserve(edges.size());
+  Work work{.ops = std::move(ops), .names = std::move(names)};
+  if (work.names.empty()) work.names.emplace_back();
+  work.first_successor.resize(work.ops.size() + 1);
+  work.predecessor_count.resize(work.ops.size());
+  work.successors.reserve(edges.size());
   for (const Dependency& edge : edges) {
-    ++graph.first_successor_[edge.before + 1];
-    ++graph.predecessor_count_[edge.after];
-    graph.successors_.push_back(edge.after);
+    ABSL_CHECK(edge.before < work.ops.size() && edge.after < work.ops.size());
+    ++work.first_successor[edge.before + 1];
+    ++work.predecessor_count[edge.after];
+    work.successors.push_back(edge.after);
   }
-  std::partial_sum(graph.first_successor_.begin(), graph.first_successor_.end(), graph.first_successor_.begin());
+  std::partial_sum(work.first_successor.begin(), work.first_successor.end(), work.first_successor.begin());
+  Graph graph(std::move(source), std::move(work));
   RETURN_IF_ERROR(CheckAcyclic(graph, edges));
   return graph;
+}
+
+absl::StatusOr<Bytes> ScaleMessage(double bytes, double comm_scale) {
+  const double scaled = bytes * comm_scale;
+  if (scaled > kLargestOpBytes) {
+    return OverLimit("a size of ", FormatBytes(scaled), " is past the limit of ", FormatBytes(kLargestOpBytes));
+  }
+  return std::max<Bytes>(bytes > 0 ? 1 : 0, std::llround(scaled));
 }
 
 }  // namespace orrery::cluster

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -78,7 +79,7 @@ struct Dependency {
   OpIndex after;
 };
 
-// Immutable and acyclic.
+// Immutable and acyclic. Copies share their operations, so a pointer to one holds while any copy lives.
 class Graph {
  public:
   // `source` names the graph in messages. Repeated dependencies count once. A cycle is an error that lists its ids.
@@ -86,30 +87,43 @@ class Graph {
                                       std::span<const Dependency> dependencies);
 
   const std::string& source() const { return source_; }
-  std::span<const Op> ops() const { return ops_; }
-  std::string_view name(const Op& op) const { return names_[op.name]; }
+  std::span<const Op> ops() const { return work_->ops; }
+  std::string_view name(const Op& op) const { return work_->names[op.name]; }
 
   // Ascending.
   std::span<const OpIndex> successors(OpIndex op) const {
-    return std::span(successors_).subspan(first_successor_[op], first_successor_[op + 1] - first_successor_[op]);
+    const OpIndex* const all = work_->successors.data();
+    return {all + work_->first_successor[op], all + work_->first_successor[op + 1]};
   }
-  uint32_t predecessor_count(OpIndex op) const { return predecessor_count_[op]; }
+  uint32_t predecessor_count(OpIndex op) const { return work_->predecessor_count[op]; }
 
   // True if the two differ at most in their source.
-  bool SameWork(const Graph& other) const {
-    return ops_ == other.ops_ && names_ == other.names_ && first_successor_ == other.first_successor_ &&
-           successors_ == other.successors_;
-  }
+  bool SameWork(const Graph& other) const { return *work_ == *other.work_; }
 
  private:
-  Graph() = default;
+  struct Work {
+    std::vector<Op> ops;
+    std::vector<std::string> names;
+    std::vector<uint32_t> first_successor;
+    std::vector<OpIndex> successors;
+    std::vector<uint32_t> predecessor_count;
+
+    bool operator==(const Work&) const = default;
+  };
+
+  Graph(std::string source, Work work)
+      : source_(std::move(source)), work_(std::make_shared<const Work>(std::move(work))) {}
 
   std::string source_;
-  std::vector<Op> ops_;
-  std::vector<std::string> names_;
-  std::vector<uint32_t> first_successor_;
-  std::vector<OpIndex> successors_;
-  std::vector<uint32_t> predecessor_count_;
+  std::shared_ptr<const Work> work_;
 };
+
+// The size of a collective among `members` as nccl-tests counts it: the larger of one rank's input and output.
+inline Bytes SizeOf(const Op& op, size_t members) {
+  return op.kind == OpKind::kCollective && Gathers(op.collective) ? op.bytes * static_cast<Bytes>(members) : op.bytes;
+}
+
+// Rounds to the nearest byte, but never down to nothing.
+absl::StatusOr<Bytes> ScaleMessage(double bytes, double comm_scale);
 
 }  // namespace orrery::cluster

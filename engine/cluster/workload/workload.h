@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "engine/cluster/workload/graph.h"
+#include "engine/core/warnings.h"
 
 namespace orrery::cluster {
 
@@ -40,8 +41,16 @@ struct Workload {
   std::vector<RankBinding> ranks;
   // For messages: rank r came from files[r mod size]. If there are none, its graph's source stands in.
   std::vector<std::string> files;
+  // True of a generated model: a role means the same on every rank, a group's members share a graph, and a peer's
+  // peer in the opposite role is the rank itself. Ranks that are alike can then be folded into one.
+  bool symmetric = false;
 
   uint32_t world() const { return static_cast<uint32_t>(ranks.size()); }
 };
+
+Group WorldGroup(uint32_t world);
+
+// One collective over all ranks. `size` is as in nccl-tests: the larger of one rank's input and output.
+absl::StatusOr<Workload> SingleCollective(CollectiveKind kind, Bytes size, uint32_t world, Warnings& warnings);
 
 }  // namespace orrery::cluster

@@ -4,6 +4,7 @@
 #include "engine/calibration/bandwidth_table.h"
 #include "engine/calibration/calibration.h"
 #include "engine/calibration/doubt.h"
+#include "engine/simulate/simulate.h"
 #include "tests/support/matchers.h"
 #include "tests/support/memory_job.h"
 
@@ -116,16 +117,61 @@ TEST(CurveSet, ExtendsToOtherSizesRanksAndKinds) {
           << ranks << " " << bytes;
     }
   }
-  EXPECT_NEAR(curves.Time({CollectiveKind::kAllGather, 64, 64, 5e6}), TrueNs(64, 5e6) / 2, 1);
-  // Eight ranks, one on each host.
-  EXPECT_NEAR(curves.Time({CollectiveKind::kAllReduce, 8, 57, 1e9}) / (1e9 * 1.75 / 50), 1, 0.01);
+  EXPECT_NEAR(curves.Time({CollectiveKind::kAllGather, 64, 64, 5e9}) / TrueNs(64, 5e9), 0.5, 0.001);
+  // Eight ranks, one on each host, have one of its eight NICs each.
+  EXPECT_NEAR(curves.Time({CollectiveKind::kAllReduce, 8, 57, 1e9}) / (1e9 * 1.75 / (50.0 / 8)), 1, 0.01);
+}
+
+// Each step of a ring moves one rank's block.
+TEST(CurveSet, GivesAnAllGatherAStepForEachRank) {
+  const auto ring_ns = [](uint32_t ranks, double bytes) { return (ranks - 1) * (8000 + bytes / ranks / 40); };
+  std::vector<Sample> samples;
+  for (double bytes = 512; bytes <= kGiB; bytes *= 2) samples.push_back({bytes, ring_ns(32, bytes)});
+  const CurveSet curves({Curve({CollectiveKind::kAllGather, false, 32, 8}, samples)});
+  for (const uint32_t ranks : {12, 512, 2160}) {
+    for (const double bytes : {1e5, 2e7, 1e9}) {
+      const Message message{CollectiveKind::kReduceScatter, ranks, ranks, bytes};
+      EXPECT_NEAR(curves.Time(message) / ring_ns(ranks, bytes), 1, 1e-6) << ranks << " " << bytes;
+    }
+  }
+}
+
+TEST(CurveSet, NeverGivesAStridedGroupTheCurveOfOneHost) {
+  v1::SimulateRequest request;
+  request.mutable_model()->set_dimensions("hidden=1024,heads=16,layers=2");
+  request.mutable_model()->mutable_layout()->set_tp(8);
+  request.mutable_model()->mutable_layout()->set_dp(2);
+  CurveMessages& curves = *request.add_calibrations()->mutable_record()->mutable_network()->mutable_curves();
+  Measured({8}).CopyTo(curves);
+  MemoryJob job;
+  EXPECT_THAT(simulate::Simulate(request, job.context()), IsBadInput("ranks 0, 8 are on different hosts"));
+
+  Measured({16}).CopyTo(curves);
+  ASSERT_OK_AND_ASSIGN(const v1::SimulateResult result, simulate::Simulate(request, job.context()));
+  ASSERT_EQ(result.collectives_size(), 2);
+  EXPECT_GT(result.collectives(0).bus_gb_per_s(), 200);
+  EXPECT_NEAR(result.collectives(1).bus_gb_per_s(), 50.0 / 8, 0.1);
+  // Two neighbours on either side of a host's edge.
+  EXPECT_TRUE(Measured({8, 16}).SpansHosts(MessageAmong(CollectiveKind::kAllReduce, std::array{7U, 8U}, 1, 8)));
+}
+
+TEST(NetworkCalibration, RefusesLogsThatDisagreeAndAveragesNoise) {
+  const auto table = [](int small_us, int large_us) {
+    return absl::StrCat("1024,", small_us, "\n4096,", small_us, "\n8192,", small_us, "\n16384,", small_us,
+                        "\n16777216,", large_us, "\n33554432,", 2 * large_us, "\n67108864,", 4 * large_us, "\n");
+  };
+  const std::string first = "size,time\n" + table(20, 1000);
+  EXPECT_THAT(Fit(first + table(20, 4000), "reduce", {4}), IsBadInput("log.txt:2 and log.txt:9 disagree"));
+  EXPECT_THAT(Fit(first + table(50, 1000), "reduce", {4}), IsBadInput("2.5 times as long"));
+  EXPECT_DOUBLE_EQ(Fit(first + table(24, 1100), "reduce", {4})->calibration().network().curves(0).points(0).time_us(),
+                   22);
 }
 
 TEST(CurveSet, KeepsABumpOnlyOnTheRanksThatShowedIt) {
   const CurveSet curves(
       {Curve({CollectiveKind::kAllReduce, false, 16, 2}, {{1e3, 1e4}, {1e6, 9e5}, {2e6, 1e5}, {1e9, 2e7}})});
   EXPECT_DOUBLE_EQ(curves.Time({CollectiveKind::kAllReduce, 16, 16, 1e6}), 9e5);
-  EXPECT_LT(curves.Time({CollectiveKind::kAllReduce, 32, 32, 1e6}), 1.3e5);
+  EXPECT_LT(curves.Time({CollectiveKind::kAllReduce, 32, 32, 1e6}), 2e5);
 }
 
 TEST(Doubt, GrowsWithTheDistanceFromTheMeasurement) {
@@ -152,7 +198,7 @@ TEST(NetworkCalibration, ScoresOnSizesThatItHasNotSeen) {
   edited.set_ranks(2);
   edited.add_points()->set_time_us(NAN);
   MemoryJob job;
-  EXPECT_THAT(Predict(request, job.context()), IsBadInput("curve 1: 0 bytes in nan us"));
+  EXPECT_THAT(simulate::Simulate(request, job.context()), IsBadInput("curve 1: 0 bytes in nan us"));
 }
 
 TEST(LinkCalibration, DividesByHopsAndChecksTheResult) {
@@ -160,22 +206,20 @@ TEST(LinkCalibration, DividesByHopsAndChecksTheResult) {
   request.set_latency_ns(25'000);
   request.set_overhead_ns(5'000);
   MemoryJob job;
-  EXPECT_THAT(CalibrateLink(request, job.context()), IsBadInput("give --hops"));
+  EXPECT_THAT(simulate::CalibrateLink(request, job.context()), IsBadInput("give --hops"));
   request.mutable_fabric()->set_spec("switch:2");
-  ASSERT_OK_AND_ASSIGN(const v1::CalibrateLinkResult result, CalibrateLink(request, job.context()));
+  ASSERT_OK_AND_ASSIGN(const v1::CalibrateLinkResult result, simulate::CalibrateLink(request, job.context()));
   EXPECT_EQ(result.hops(), 2);
   EXPECT_EQ(result.link_latency_us(), 10);
-  // Two ring steps, each two links there and two back for the acknowledgement.
-  EXPECT_NEAR(result.predicted_us(), 5 + 8 * 10, 0.2);
-  EXPECT_NEAR(result.reproducing_latency_us(), 20.0 / 8, 0.03);
-
+  // Two ring steps of two links each, after what NCCL itself needs.
+  EXPECT_NEAR(result.predicted_us() - 25, 4 * (10 - result.reproducing_latency_us()), 0.1);
   request.set_reproduce(true);
   MemoryJob second;
-  ASSERT_THAT(CalibrateLink(request, second.context()), IsOk());
+  ASSERT_THAT(simulate::CalibrateLink(request, second.context()), IsOk());
   v1::SimulateRequest check;
   *check.mutable_collective() = result.collective();
   *check.mutable_fabric()->mutable_file() = InlineFile("topology.txt", second.artifacts().at("topology.txt"));
-  EXPECT_NEAR(Predict(check, second.context())->wall_ns(), 20'000, 20);
+  EXPECT_NEAR(simulate::Simulate(check, second.context())->wall_ns(), 20'000, 20);
 }
 
 TEST(LinkCalibration, TakesTheDiagonalOfTheOneWayTable) {

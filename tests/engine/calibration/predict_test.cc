@@ -4,7 +4,8 @@
 
 #include "absl/strings/str_format.h"
 #include "engine/calibration/calibration.h"
-#include "engine/calibration/trust.h"
+#include "engine/calibration/range.h"
+#include "engine/simulate/simulate.h"
 #include "engine/trace/convert.h"
 #include "tests/engine/calibration/fake_job.h"
 #include "tests/support/matchers.h"
@@ -24,7 +25,7 @@ v1::SimulateRequest Traced(const FakeJob& job) {
 
 absl::StatusOr<v1::SimulateResult> Predict(const v1::SimulateRequest& request) {
   MemoryJob job;
-  return calibration::Predict(request, job.context());
+  return simulate::Simulate(request, job.context());
 }
 
 // Fails the test on an error.
@@ -169,11 +170,15 @@ TEST(Expansion, ReplansCollectivesAndWidensItsRange) {
     request.set_virtual_world(world);
     const v1::SimulateResult result = Predicted(request);
     const double share = 2.0 * (world - 1) / world;
-    FakeJob larger;
-    larger.transfer_ns = [&](Bytes bytes) {
-      return std::llround(20'000 * std::log2(world) + share * static_cast<double>(bytes) / 20);
+    // The latency is small, and lies between that of two ranks and that of a ring.
+    const auto step_ms = [&](double latency_ns) {
+      return RunJob(
+                 {.transfer_ns =
+                      [&](Bytes bytes) { return std::llround(latency_ns + share * static_cast<double>(bytes) / 20); }})
+          .step_ms;
     };
-    EXPECT_NEAR(result.step_ms() / RunJob(larger).step_ms, 1, 0.002);
+    EXPECT_GT(result.step_ms(), step_ms(20'000));
+    EXPECT_LT(result.step_ms(), step_ms(20'000 * std::min(world - 1, 24)));
     const v1::Prediction& prediction = result.prediction();
     EXPECT_NEAR(prediction.expansion().efficiency(), measured / result.step_ms(), 1e-6);
     EXPECT_NEAR(prediction.expansion().speed_up(), measured / result.step_ms() * world / 2, 1e-6);
@@ -246,6 +251,7 @@ TEST(RoundTrip, RecoversAKnownNetworkFromALogAndFromTraces) {
     request.mutable_collective()->set_size_bytes(size);
     request.mutable_fabric()->set_spec("switch:4,bw=100Gbps,lat=3us");
     request.set_backend("analytical");
+    request.set_topo("auto:1d");
     return Predicted(request).wall_ns();
   };
   v1::CalibrateNetworkRequest request;
@@ -273,11 +279,41 @@ TEST(RoundTrip, RecoversAKnownNetworkFromALogAndFromTraces) {
   other.mutable_collective()->set_kind("all_gather");
   other.mutable_collective()->set_size_bytes(8 * kMiB);
   other.set_backend("analytical");
+  other.set_topo("auto:1d");
   other.mutable_fabric()->set_spec("switch:16,bw=100Gbps,lat=3us");
   const auto truth = static_cast<double>(Predicted(other).wall_ns());
   other.mutable_fabric()->set_spec("switch:16,bw=800Gbps,lat=500ns");
   *other.add_calibrations()->mutable_record() = fitted.calibration();
   EXPECT_NEAR(static_cast<double>(Predicted(other).wall_ns()) / truth, 1, 0.02);
+}
+
+TEST(RoundTrip, FitsNvLinkAndTheNetworkApart) {
+  const auto run = [](const std::string& spec, const std::string& kind, Bytes size, uint32_t world) {
+    v1::SimulateRequest request;
+    request.mutable_collective()->set_kind(kind);
+    request.mutable_collective()->set_size_bytes(size);
+    request.mutable_collective()->set_world(world);
+    request.mutable_fabric()->set_spec("rail:64,routing=adaptive," + spec);
+    return request;
+  };
+  const std::string real = "nvlink-bw=1600Gbps,bw=100Gbps";
+  v1::Calibration record;
+  for (const uint32_t world : {8, 32}) {
+    v1::CollectiveCurve& curve = *record.mutable_network()->add_curves();
+    curve.set_collective("all_gather");
+    curve.set_ranks(world);
+    curve.set_hosts(world / 8);
+    for (Bytes size = 64; size <= kGiB; size *= 4) {
+      v1::CurvePoint& point = *curve.add_points();
+      point.set_size_bytes(size);
+      point.set_time_us(1000 * Predicted(run(real, "all_gather", size, world)).step_ms());
+    }
+  }
+  for (const char* kind : {"all_reduce", "all_to_all"}) {
+    v1::SimulateRequest guessed = run("nvlink-bw=3600Gbps,bw=50Gbps", kind, 256 * kMiB, 64);
+    *guessed.add_calibrations()->mutable_record() = record;
+    EXPECT_NEAR(Predicted(guessed).step_ms() / Predicted(run(real, kind, 256 * kMiB, 64)).step_ms(), 1, 0.03) << kind;
+  }
 }
 
 TEST(Validate, ScoresAPredictionAgainstALaterRun) {

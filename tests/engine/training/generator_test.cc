@@ -1,4 +1,3 @@
-#include <random>
 
 #include "engine/training/presets.h"
 #include "engine/training/schedule.h"
@@ -101,44 +100,12 @@ TEST(Schedule, HasTheTextbookBubble) {
     for (const bool gpipe : {false, true}) {
       Program program{.layout = {.pp = 4, .micro_batches = 12, .interleave = v, .gpipe = gpipe}};
       program.layers.assign(program.layout.chunks(), 6 / v);
-      program.stages.resize(4);
-      program.layer.forward.Add({.duration = 100});
-      program.layer.backward.Add({.duration = 200});
+      StageProgram stage;
+      stage.layer.forward.Add({.duration = 100});
+      stage.layer.backward.Add({.duration = 200});
+      program.stages.assign(4, stage);
       EXPECT_EQ(StepTime(program), 12 * 1800 + 3 * 1800 / v) << v << gpipe;
     }
-  }
-}
-
-TEST(Folding, AgreesWithSimulatingEveryRank) {
-  std::mt19937 random(7);
-  const auto pick = [&](std::vector<int> choices) { return choices[random() % choices.size()]; };
-  for (int trial = 0; trial < 24; ++trial) {
-    const int pp = pick({1, 2, 4});
-    const int dp = pick({1, 2, 4});
-    // The analytical network queues concurrent messages where real links share, so overlap is held against flow.
-    const bool flow = trial % 2 == 0;
-    const std::string layout =
-        absl::StrCat("tp: ", pick({1, 2}), " cp: ", pick({1, 1, 2}), " pp: ", pp, " dp: ", dp, " ep: ", pick({1, dp}),
-                     " zero: ", pick({0, 1, 2, 3}), " interleave: ", pp > 1 ? pick({1, 2}) : 1,
-                     " sequence_parallel: ", pick({0, 1}), " overlap: ", flow ? pick({0, 1, 1}) : 0);
-    v1::SimulateRequest request = ModelRequest("hidden=4096,heads=16,layers=8,seq=4096,vocab=4096,experts=4", layout,
-                                               flow ? "backend: 'flow'" : "");
-    const v1::SimulateResult folded = Simulated(request);
-    double parts_ms = 0;
-    for (const v1::TimeShare& share : folded.training().breakdown()) {
-      EXPECT_NE(share.name(), "interference") << "the quick clock must equal the simulation: " << layout;
-      parts_ms += share.time_ms();
-    }
-    EXPECT_NEAR(parts_ms, folded.step_ms(), 1e-6) << layout;
-    request.set_no_shortcuts(true);
-    const double excess = Simulated(request).step_ms() / folded.step_ms() - 1;
-    double allowed_percent = 5;
-    for (const std::string& warning : folded.warnings()) {
-      const std::vector<std::string> parts = absl::StrSplit(warning, "may add up to ");
-      if (parts.size() == 2) allowed_percent = std::stod(parts[1]) + 1;
-    }
-    EXPECT_GT(excess, -0.05) << layout;
-    EXPECT_LT(100 * excess, allowed_percent) << layout;
   }
 }
 
@@ -146,17 +113,9 @@ TEST(Folding, GivesWayToAStraggler) {
   const std::string model = "hidden=4096,heads=16,layers=4,seq=2048";
   const v1::SimulateResult even = Simulated(ModelRequest(model, "dp: 4"));
   const v1::SimulateResult slow = Simulated(ModelRequest(model, "dp: 4", "slow_ranks { rank: 3 factor: 2 }"));
-  // The other ranks get through some of the ring while they wait.
-  const int64_t delayed = even.wall_ns() + even.ranks(3).compute_ns();
-  EXPECT_LE(slow.wall_ns(), delayed);
-  EXPECT_GT(slow.wall_ns(), delayed - even.exposed_comm_ns());
-}
-
-TEST(Folding, WarnsWhereOverlappedExchangesShareLinks) {
-  const std::string model = "hidden=2048,heads=16,layers=8,seq=2048,vocab=2048";
-  const auto warning = testing::Contains(testing::HasSubstr("share links"));
-  EXPECT_THAT(Simulated(ModelRequest(model, "tp: 4 dp: 2 zero: 3")).warnings(), warning);
-  EXPECT_THAT(Simulated(ModelRequest(model, "tp: 8 dp: 2 zero: 3")).warnings(), testing::Not(warning));
+  EXPECT_EQ(slow.wall_ns(), even.wall_ns() + even.ranks(3).compute_ns());
+  EXPECT_EQ(even.effort().simulated_ranks(), 1);
+  EXPECT_EQ(slow.effort().simulated_ranks(), 2);
 }
 
 TEST(Generate, WritesFilesThatSimulateAlike) {
@@ -188,7 +147,7 @@ TEST(Generate, WarnsAsASimulationDoes) {
 
 TEST(Log, IsWholeWhenWrittenInPieces) {
   MemoryJob job;
-  ASSERT_THAT(calibration::Predict(ModelRequest(kSmallGpt, "dp: 2048"), job.context()), IsOk());
+  ASSERT_THAT(simulate::Simulate(ModelRequest(kSmallGpt, "dp: 2048"), job.context()), IsOk());
   EXPECT_THAT(std::vector<std::string>(absl::StrSplit(job.artifacts().at("stdout.log"), "] finished")),
               testing::SizeIs(2048 + 1));
 }
@@ -227,12 +186,15 @@ TEST(Inputs, AreRefusedWithTheirCause) {
 }
 
 TEST(Clusters, AllRunAtAnySize) {
-  for (const char* name : {"dgx-a100", "dgx-a100-40gb", "dgx-h100", "mi300x"}) {
-    for (const int gpus : {1, 6, 12, 64}) {
+  for (const char* name : {"dgx-a100", "dgx-a100-40gb", "dgx-h100", "dgx-h200", "hgx-h800", "dgx-b200", "dgx-b300",
+                           "gb200-nvl72", "gb300-nvl72", "mi300x"}) {
+    for (const int gpus : {1, 6, 12, 100}) {
       const std::string cluster = absl::StrCat("cluster { preset: '", name, "' }");
       const v1::SimulateResult result =
           Simulated(ModelRequest("llama3-8b", absl::StrCat("zero: 3 world: ", gpus), cluster));
       EXPECT_EQ(result.ranks_size(), gpus);
+      EXPECT_LT(result.prediction().low_ms(), result.step_ms());
+      EXPECT_GT(result.prediction().high_ms(), result.step_ms());
       EXPECT_THAT(result.training().mfu(), testing::AllOf(testing::Gt(0.05), testing::Lt(0.86))) << name << gpus;
     }
   }

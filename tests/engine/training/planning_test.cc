@@ -17,7 +17,7 @@ absl::StatusOr<v1::CalibrateRunsResult> Fit(const std::string& table) {
   *request.mutable_runs() = InlineFile("runs.csv", table);
   request.mutable_cluster()->set_preset("dgx-a100");
   MemoryJob job;
-  return training::CalibrateRuns(request, job.context());
+  return calibration::CalibrateRuns(request, job.context());
 }
 
 v1::SimulateRequest RunOf(int hidden, int tp, int dp, int micro_batch) {
@@ -30,7 +30,7 @@ double OnSlowerCluster(v1::SimulateRequest request) {
   *request.mutable_cluster()->mutable_file() =
       InlineFile("slow.yaml", absl::StrReplaceAll(training::FindPreset("clusters", "dgx-a100")->text,
                                                   {{"matmul_efficiency: 0.86", "matmul_efficiency: 0.6"},
-                                                   {"network_efficiency: 0.85", "network_efficiency: 0.3"},
+                                                   {"network_efficiency: 0.93", "network_efficiency: 0.3"},
                                                    {"launch_us: 10", "launch_us: 60"}}));
   return Simulated(request).step_ms();
 }
@@ -117,14 +117,13 @@ TEST(Plan, ChoosesABatchThatTheGpusCanShare) {
   EXPECT_THAT(plan.warnings(), testing::Contains(HasSubstr("--recompute selective has no effect")));
 }
 
-// Two GPUs of a mesh have a seventh of the bandwidth that the flow network gives them.
 TEST(Plan, DoesNotTakeAMeshForASwitch) {
   v1::PlanRequest request;
   *request.mutable_run() =
       ModelRequest("llama3-8b", "world: 8 global_batch: 8 tp: 2 cp: 1 pp: 1", "cluster { preset: 'mi300x' }");
   MemoryJob job;
   ASSERT_OK_AND_ASSIGN(const v1::PlanResult plan, Plan(request, job.context()));
-  EXPECT_FALSE(plan.layouts(0).has_flow_step_ms());
+  EXPECT_NEAR(plan.layouts(0).flow_step_ms() / plan.layouts(0).analytical_step_ms(), 1, 0.02);
 }
 
 TEST(CalibrateRuns, SaysThatDimensionsOverrideAPreset) {
@@ -137,7 +136,7 @@ TEST(Report, ColoursTheLinksThatCarryTheLoad) {
   v1::SimulateRequest request = ModelRequest(kSmallGpt, "dp: 2", "backend: 'flow' no_shortcuts: true");
   request.mutable_fabric()->set_spec("switch:4");
   MemoryJob job;
-  ASSERT_OK_AND_ASSIGN(const v1::SimulateResult result, calibration::Predict(request, job.context()));
+  ASSERT_OK_AND_ASSIGN(const v1::SimulateResult result, simulate::Simulate(request, job.context()));
   const std::string& svg = job.artifacts().at("fabric.svg");
   const auto count = [&](const std::string& text) {
     return std::vector<std::string>(absl::StrSplit(svg, text)).size() - 1;

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "engine/calibration/calibration.h"
+#include "engine/simulate/simulate.h"
 #include "google/protobuf/text_format.h"
 #include "tests/support/matchers.h"
 #include "tests/support/memory_job.h"
@@ -28,7 +29,7 @@ inline v1::SimulateRequest ModelRequest(const std::string& dimensions, const std
 
 inline absl::StatusOr<v1::SimulateResult> TryToSimulate(const v1::SimulateRequest& request) {
   MemoryJob job;
-  return calibration::Predict(request, job.context());
+  return simulate::Simulate(request, job.context());
 }
 
 inline v1::SimulateResult Simulated(const v1::SimulateRequest& request) {

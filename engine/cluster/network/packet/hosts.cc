@@ -299,10 +299,16 @@ uint32_t Hosts::Room(const Sender& sender) const {
 }
 
 Picos Hosts::PacedUntil(const Sender& sender) const {
-  if (!sender.controller || !transport_.paced) return 0;
+  Picos until = 0;
+  // Counted from the start, so that a packet that had to wait its turn does not delay the rest.
+  if (sender.pace_slowdown > 1) {
+    const double on_wire = static_cast<double>(wiring_.channel(sender.nic).TimeOf(transport_.payload + header_bytes_));
+    until = sender.started_at + static_cast<Picos>(std::min(sender.next * on_wire * sender.pace_slowdown, 0x1p55));
+  }
+  if (!sender.controller || !transport_.paced) return until;
   const double slowdown = sender.controller->line_rate() / sender.controller->rate();
-  return sender.last_sent_at +
-         static_cast<Picos>(std::min(static_cast<double>(sender.last_sent_for) * slowdown, 0x1p55));
+  return std::max(until, sender.last_sent_at + static_cast<Picos>(std::min(
+                                                   static_cast<double>(sender.last_sent_for) * slowdown, 0x1p55)));
 }
 
 }  // namespace orrery::cluster::packet

@@ -43,14 +43,14 @@ class PacketNetwork final : public Network {
     wiring_.SetFailureTime(time);
   }
 
-  void Send(const Message& message) override {
+  void Send(const Message& message, double pace_ns) override {
     if (message.source == message.destination) return Announce(message.id, agenda_.now());
     if (agenda_.now() >= wiring_.end_of_time() / kPicosPerNano) return budget_.Fail(OutOfTime());
     const Picos now = agenda_.now() * kPicosPerNano;
     // The agenda drops its events while no message is in flight.
     if (in_flight_ == 0) next_tick_ = kNever;
     RunUntil(now);
-    const absl::StatusOr<uint32_t> pair = pairs_.Open(message, agenda_.now());
+    const absl::StatusOr<uint32_t> pair = pairs_.Open(message, agenda_.now(), pace_ns);
     if (!pair.ok()) return budget_.Fail(pair.status());
     ++in_flight_;
     hosts_.Start(*pair, now);

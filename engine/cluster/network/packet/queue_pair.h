@@ -36,6 +36,8 @@ struct Sender {
   Picos last_sent_for = 0;
   Picos last_heard_at = 0;
   Picos loses_from = kForever;  // until then no packet can be lost, so silence is only a long queue
+  double pace_slowdown = 0;     // the line rate over the rate at which its kernel supplies data
+  Picos started_at = 0;
   Trains trains;
   std::unique_ptr<RateController> controller;
 

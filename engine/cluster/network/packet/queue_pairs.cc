@@ -12,7 +12,7 @@ constexpr Bytes kMostPackets = Bytes{1} << 31;
 
 }  // namespace
 
-absl::StatusOr<uint32_t> QueuePairs::Open(const Message& message, Nanos now) {
+absl::StatusOr<uint32_t> QueuePairs::Open(const Message& message, Nanos now, double pace_ns) {
   const Bytes packets = transport_.PacketsFor(message.bytes);
   if (packets > kMostPackets) {
     return OverLimit("rank ", message.source, " sends rank ", message.destination, " a message of ", packets,
@@ -29,6 +29,7 @@ absl::StatusOr<uint32_t> QueuePairs::Open(const Message& message, Nanos now) {
   pair = {.sender = {.packets = static_cast<uint32_t>(packets),
                      .window = transport_.windowed ? window : UINT32_MAX,
                      .last_sent_at = start,
+                     .started_at = start,
                      .trains = Trains(std::min(window, static_cast<uint32_t>(packets)), transport_.longest_train,
                                       own.round_trip)},
           .routes = std::move(pair.routes),
@@ -38,6 +39,8 @@ absl::StatusOr<uint32_t> QueuePairs::Open(const Message& message, Nanos now) {
           .round_trip = sized_for.round_trip,
           .window_bytes = sized_for.window};
   RETURN_IF_ERROR(Route(id, start));
+  const Channel& nic = wiring_.channel(pair.sender.nic);
+  pair.sender.pace_slowdown = pace_ns * kPicosPerNano / (wire_bytes * nic.grains_per_byte * nic.grain);
   StartController(pair);
   return id;
 }

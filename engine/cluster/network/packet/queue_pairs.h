@@ -13,7 +13,7 @@ class QueuePairs {
       : transport_(scenario.transport), paths_(paths), wiring_(wiring) {}
 
   // Invalidates references to queue pairs, but not to their hops.
-  absl::StatusOr<uint32_t> Open(const Message& message, Nanos now);
+  absl::StatusOr<uint32_t> Open(const Message& message, Nanos now, double pace_ns);
 
   QueuePair& operator[](uint32_t id) { return pairs_[id]; }
 

@@ -2,8 +2,8 @@
 #include <random>
 
 #include "base/input/gzip.h"
-#include "engine/cluster/workload/chakra_reader.h"
-#include "engine/cluster/workload/chakra_writer.h"
+#include "engine/formats/chakra/reader.h"
+#include "engine/formats/chakra/writer.h"
 #include "tests/engine/cluster/inputs/wire.h"
 #include "tests/support/gzip.h"
 #include "tests/support/matchers.h"

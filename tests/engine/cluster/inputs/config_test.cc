@@ -1,12 +1,12 @@
 #include <random>
 
-#include "engine/cluster/config/logical_topology.h"
-#include "engine/cluster/config/network_yaml.h"
-#include "engine/cluster/config/ns3_transport.h"
-#include "engine/cluster/config/remote_memory_file.h"
-#include "engine/cluster/config/system_file.h"
-#include "engine/cluster/workload/groups.h"
 #include "engine/document/document.h"
+#include "engine/formats/chakra/groups.h"
+#include "engine/formats/logical_topology.h"
+#include "engine/formats/network_yaml.h"
+#include "engine/formats/ns3_transport.h"
+#include "engine/formats/remote_memory_file.h"
+#include "engine/formats/system_file.h"
 #include "tests/support/matchers.h"
 
 namespace orrery::cluster {

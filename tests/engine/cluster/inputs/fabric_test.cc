@@ -4,8 +4,8 @@
 
 #include "engine/cluster/fabric/generate.h"
 #include "engine/cluster/fabric/reach.h"
-#include "engine/cluster/fabric/topology_text.h"
-#include "engine/cluster/topology.h"
+#include "engine/formats/topology_text.h"
+#include "engine/simulate/topology.h"
 #include "tests/support/matchers.h"
 #include "tests/support/memory_job.h"
 
@@ -89,7 +89,7 @@ TEST(Generators, MatchTheirClosedForms) {
     v1::TopologyRequest request;
     request.mutable_fabric()->set_spec(expected.spec);
     request.set_write_text(true);
-    ASSERT_OK_AND_ASSIGN(const v1::TopologyResult result, DescribeTopology(request, job.context()));
+    ASSERT_OK_AND_ASSIGN(const v1::TopologyResult result, simulate::DescribeTopology(request, job.context()));
     EXPECT_TRUE(result.connected());
     EXPECT_EQ(std::vector({result.hosts(), result.switches(), result.links(), result.diameter_hops()}),
               expected.hosts_switches_links_diameter);
@@ -187,7 +187,7 @@ TEST(DescribeTopology, ReportsRatesRepeatsAndGaps) {
   v1::TopologyRequest request;
   *request.mutable_fabric()->mutable_file() =
       InlineFile("t.txt", "4 1 4\n3\n0 3 1Gbps 1us 0\n3 0 1Gbps 1us 0\n1 3 1Gbps 1us 0\n1 2 2Gbps 1us 0");
-  ASSERT_OK_AND_ASSIGN(const v1::TopologyResult result, DescribeTopology(request, job.context()));
+  ASSERT_OK_AND_ASSIGN(const v1::TopologyResult result, simulate::DescribeTopology(request, job.context()));
   EXPECT_FALSE(result.connected());
   EXPECT_EQ(result.duplicate_links(), 1);
   ASSERT_EQ(result.link_classes_size(), 2);

@@ -160,7 +160,7 @@ TEST(Rescues, ChunksAdmittedInDifferentOrdersStillFinish) {
 TEST(Limits, EndARunPromptly) {
   Warnings warnings;
   const Scenario scenario = Small(64, {Chain({AllReduce(kMiB)})});
-  EXPECT_THAT(RunSimulation(scenario, {.max_events = 1000}, warnings), IsOverLimit("sends 8064 messages"));
+  EXPECT_THAT(RunSimulation(scenario, {.max_events = 1000}, warnings), IsOverLimit("send at least 8064 messages"));
   EXPECT_THAT(RunSimulation(scenario, {.max_events = 9000}, warnings), IsOverLimit("more than 9000 events"));
   EXPECT_THAT(Simulated(Small(4096, {Chain({Collective(CollectiveKind::kAllToAll, kGiB)})})), IsOverLimit("in flight"));
   EXPECT_THAT(Simulated(OnGrid({{Wiring::kRing, 2, 1e-9, 0}}, {Chain({AllReduce(kLargestOpBytes)})})),

@@ -1,0 +1,1 @@
+orrery_library(cluster_nccl PUBLIC cluster_routing cluster_workload PRIVATE document)

@@ -1,1 +1,0 @@
-orrery_library(cluster_resolve PUBLIC cluster_config cluster_fabric PRIVATE cluster_packet document)

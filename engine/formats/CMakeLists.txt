@@ -1,0 +1,3 @@
+add_subdirectory(chakra)
+
+orrery_library(formats PUBLIC cluster_simulation PRIVATE absl::time document)

@@ -1,0 +1,105 @@
+#include "engine/simulate/assess.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "base/status.h"
+#include "engine/calibration/range.h"
+#include "google/protobuf/util/json_util.h"
+
+namespace orrery::simulate {
+namespace {
+
+// The mean time that the simulation gave to collectives of each kind and size.
+calibration::Timing SimulatedTiming(const v1::SimulateResult& result) {
+  std::map<std::tuple<std::string, uint32_t, Bytes>, std::pair<double, int>> sums;
+  const auto key = [](std::string_view kind, uint32_t ranks, Bytes size) {
+    return std::tuple(std::string(kind), ranks, (size + ranks - 1) / ranks);
+  };
+  for (const v1::CollectiveTimes& collective : result.collectives()) {
+    auto& [ns, count] = sums[key(collective.kind(), collective.ranks(), collective.size_bytes())];
+    ns += static_cast<double>(collective.time_ns());
+    ++count;
+  }
+  return [key, sums = std::move(sums)](const trace::BoundExchange& exchange) {
+    const auto found = sums.find(key(NameOf(exchange.traced.kind), exchange.members, exchange.size));
+    return found == sums.end() ? exchange.traced.transfer
+                               : calibration::ToDuration(found->second.first / found->second.second);
+  };
+}
+
+// What `orrery validate` reads later.
+absl::Status WritePrediction(const v1::SimulateResult& result, ArtifactSink& artifacts) {
+  v1::SimulateResult brief;
+  brief.set_backend(result.backend());
+  brief.set_world(result.world());
+  brief.set_step_ms(result.step_ms());
+  *brief.mutable_prediction() = result.prediction();
+  google::protobuf::util::JsonPrintOptions format;
+  format.add_whitespace = true;
+  format.preserve_proto_field_names = true;
+  std::string json;
+  RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(brief, &json, format));
+  return artifacts.Write("prediction.json", json);
+}
+
+void CompareWithTrace(const Resolved& resolved, const trace::Replay& replay, v1::SimulateResult& result) {
+  const WorkloadRequest& workload = resolved.request.workload;
+  calibration::SimulatedSteps steps = calibration::StepsOf(result);
+  if (resolved.request.network.kind != NetworkKind::kOwnTrace) {
+    double transfer = 0;
+    for (const v1::CollectiveTimes& one : result.collectives())
+      transfer += static_cast<double>(one.time_ns()) * one.ranks();
+    steps.transfer = transfer / result.world() / resolved.scenario.steps;
+    steps.transfer_includes_pairs = workload.Is<const v1::KinetoTraces*>();
+  }
+  v1::StepCalibration& score = *result.mutable_calibration();
+  Score(replay, steps, score);
+  score.set_tag(workload.traced_run->tag());
+  score.set_network(std::ranges::find(result.settings(), "network", &v1::NamedValue::name)->value());
+  calibration::CompleteMetrics(replay, workload.traced_run->epoch(), result);
+}
+
+}  // namespace
+
+absl::Status Assess(const Resolved& resolved, const Outcome& outcome, const JobContext& context, Warnings& warnings,
+                    v1::SimulateResult& result) {
+  const Request& request = resolved.request;
+  const Calibrations& calibrations = request.calibrations;
+  const trace::Replay* replay = resolved.source->replay();
+  const bool own_network = request.network.kind == NetworkKind::kOwnTrace;
+  const calibration::CurveSet curves = own_network ? calibration::FitCurves(*replay) : calibrations.curves;
+  calibration::Evidence evidence{.curves = curves,
+                                 .scenario = resolved.scenario,
+                                 .outcome = outcome,
+                                 .replay = replay,
+                                 .score = resolved.scenario.workload.symmetric ? nullptr : calibrations.step,
+                                 .network = calibrations.network,
+                                 .runs = calibrations.runs,
+                                 .comm_scale = request.workload.chakra.comm_scale,
+                                 .strong_scaling = request.workload.strong_scaling,
+                                 .is_one_collective = request.workload.Is<CollectiveInput>()};
+  v1::StepCalibration own_score;
+  if (replay != nullptr && request.workload.compares_with_trace && !request.ChangesWork() &&
+      result.world() == replay->world) {
+    CompareWithTrace(resolved, *replay, result);
+    if (evidence.score == nullptr) evidence.score = &result.calibration();
+  } else if (replay != nullptr && evidence.score == nullptr) {
+    ASSIGN_OR_RETURN(const calibration::SimulatedSteps as_traced, calibration::QuickReplay(*replay, {}, 1, context));
+    Score(*replay, as_traced, own_score);
+    evidence.score = &own_score;
+  }
+  if (evidence.score == nullptr && evidence.network == nullptr && !request.hardware) return absl::OkStatus();
+  if (request.workload.Is<const v1::KinetoTraces*>())
+    evidence.timing = own_network ? OwnTiming(*replay, curves) : SimulatedTiming(result);
+  ASSIGN_OR_RETURN(*result.mutable_prediction(), calibration::Assess(result, evidence, context));
+  if (result.prediction().has_expansion() && result.prediction().verdict() == calibration::kDoNotExtrapolate) {
+    warnings.Add("this extrapolates against the calibration's verdict: ", result.prediction().reason());
+  }
+  return WritePrediction(result, context.artifacts);
+}
+
+}  // namespace orrery::simulate

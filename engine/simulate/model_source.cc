@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <memory>
+
+#include "base/status.h"
+#include "engine/simulate/workload_source.h"
+#include "engine/training/figures.h"
+#include "engine/training/graphs.h"
+#include "engine/training/pricing.h"
+#include "engine/training/training.h"
+
+namespace orrery::simulate {
+namespace {
+
+class ModelSource final : public WorkloadSource {
+ public:
+  explicit ModelSource(const v1::TrainingWorkload& given) : given_(given) {}
+
+  absl::StatusOr<LoadedWorkload> Load(const Request& request, const JobContext& context, Warnings& warnings) override {
+    constexpr uint32_t kStagesInTimeline = 16;
+    const WorkloadRequest& asked = request.workload;
+    if (asked.virtual_world > 0 || asked.strong_scaling || asked.steps > 1) {
+      return BadInput("--virtual-world, --scaling and --et-iters are for recorded workloads; ",
+                      "--world or --dp sets the size of a generated one");
+    }
+    if (request.calibrations.step != nullptr &&
+        (request.calibrations.network != nullptr || !request.network.is_measured())) {
+      warnings.Add("the step calibration has no effect: a generated model takes only its network, and has another");
+    }
+    const training::Hardware& hardware = *request.hardware;
+    ASSIGN_OR_RETURN(model_, training::ReadModel(given_, context.files, warnings));
+    ASSIGN_OR_RETURN(const training::Layout layout, ResolveLayout(given_.layout(), model_));
+    WarnOfChoices(given_.layout(), model_, layout, hardware, warnings);
+    ASSIGN_OR_RETURN(program_, MakeProgram(model_, layout, hardware, asked.chakra.comm_scale));
+
+    LoadedWorkload loaded{.description = absl::StrCat(model_.name, " with ", model_.sequence, " tokens a sequence and ",
+                                                      model_.flash_attention ? "flash" : "standard", " attention on ",
+                                                      hardware.gpu, ": ", OptionsOf(layout)),
+                          .recorded_world = layout.world()};
+    ASSIGN_OR_RETURN(loaded.workload, WorkloadOf(program_));
+    for (uint32_t stage = 0; stage < std::min(layout.pp, kStagesInTimeline); ++stage) {
+      loaded.timeline_ranks.push_back(stage * layout.stage_size());
+    }
+    return loaded;
+  }
+
+  absl::Status AddFigures(const Request& request, const Scenario& scenario, const Outcome& outcome,
+                          const JobContext& context, v1::SimulateResult& result) const override {
+    // Only NCCL's plan says which bytes stay inside a host.
+    std::unique_ptr<training::SizedCluster> own_cluster;
+    if (!scenario.nccl) {
+      ASSIGN_OR_RETURN(own_cluster, training::SizedCluster::Create(*request.hardware, result.world()));
+    }
+    const auto cost_of = [&](uint32_t stage, const Op& op) -> absl::StatusOr<Cost> {
+      const auto found = outcome.costs[stage].find(ExchangeKey(op));
+      if (found == outcome.costs[stage].end()) return Cost();
+      if (own_cluster == nullptr) return found->second;
+      ASSIGN_OR_RETURN(Cost cost, own_cluster->CostOf(program_.layout, stage, op));
+      cost.time = found->second.time;
+      return cost;
+    };
+    ASSIGN_OR_RETURN(const training::Program program, Priced(program_, scenario.compute_scale, cost_of));
+    v1::TrainingFigures& figures = *result.mutable_training();
+    DescribeStep(model_, *request.hardware, program, result.wall_ns(), request.network.kind == NetworkKind::kCluster,
+                 figures);
+    if (const v1::RunsCalibration* fit = request.calibrations.runs) {
+      figures.set_calibration_error(fit->has_held_out_error() ? fit->held_out_error() : fit->fit_error());
+    }
+    // It shows each stage as one rank.
+    const bool ranks_are_alike = scenario.rank_slowdown.empty() && scenario.slow_links.empty();
+    const std::optional<std::string> timeline = ranks_are_alike ? PipelineTimeline(program) : std::nullopt;
+    return timeline ? context.artifacts.Write("pipeline.json", *timeline) : absl::OkStatus();
+  }
+
+ private:
+  const v1::TrainingWorkload& given_;
+  training::Model model_;
+  training::Program program_;
+};
+
+}  // namespace
+
+std::unique_ptr<WorkloadSource> SourceOf(const v1::TrainingWorkload* model) {
+  return std::make_unique<ModelSource>(*model);
+}
+
+}  // namespace orrery::simulate

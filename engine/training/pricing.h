@@ -1,0 +1,52 @@
+// Gives the exchanges of a program their times, which the simulator's collective model knows.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "engine/cluster/config/scenario.h"
+#include "engine/cluster/nccl/cohort.h"
+#include "engine/cluster/routing/ecmp_router.h"
+#include "engine/training/program.h"
+
+namespace orrery::training {
+
+// Of an operation, on the ranks of a stage where it is slowest.
+using CostOnStage = absl::FunctionRef<absl::StatusOr<cluster::Cost>(uint32_t stage, const cluster::Op& op)>;
+
+// Fails if the step would pass the simulator's limits.
+absl::StatusOr<Program> Priced(Program program, double compute_scale, CostOnStage cost_of);
+
+// A cluster of one size, on which many layouts are timed. It routes each shape of group once. Thread-safe.
+class SizedCluster {
+ public:
+  static absl::StatusOr<std::unique_ptr<SizedCluster>> Create(const Hardware& hardware, uint32_t world);
+
+  // In closed form. The program has as many ranks as the cluster.
+  absl::StatusOr<Program> Price(const Program& program);
+  absl::StatusOr<cluster::Cost> CostOf(const Layout& layout, uint32_t stage, const cluster::Op& op);
+  // The step that `orrery simulate` gives, in which overlapped exchanges share a GPU's links.
+  absl::StatusOr<Nanos> Simulate(const Program& program, const std::stop_token& stop) const;
+
+ private:
+  // A group's stride and size; or for sends, how far ahead the peer is, and 0.
+  using Pattern = std::pair<uint32_t, uint32_t>;
+
+  explicit SizedCluster(cluster::Scenario scenario);
+  cluster::nccl::Cohort& CohortOf(Pattern pattern);
+
+  const cluster::Scenario scenario_;  // without a workload
+  std::mutex mutex_;                  // guards all below
+  cluster::EcmpRouter router_;
+  cluster::nccl::LoadMeter meter_;
+  std::map<Pattern, cluster::nccl::Cohort> cohorts_;
+  absl::flat_hash_map<std::tuple<Pattern, uint32_t, uint32_t, cluster::nccl::Function, Bytes>, cluster::Cost> costs_;
+};
+
+}  // namespace orrery::training

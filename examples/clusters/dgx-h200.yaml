@@ -1,0 +1,30 @@
+# NVIDIA DGX H200. Figures: NVIDIA's data sheets.
+# Copy this file and pass it to --cluster. docs/training.md explains the keys.
+name: dgx-h200
+gpu:
+  name: H200 141GB
+  tflops: 989  # 16-bit, dense
+  memory: 140GiB
+  memory_bandwidth: 4800GB/s
+  processors: 132
+host:
+  gpus: 8
+  wiring: switch
+  link_bandwidth: 450GB/s  # of one GPU, in each direction
+  network_bandwidth: 3200Gbps  # of the whole host
+network:
+  latency: 1us  # of each link
+  oversubscription: 1
+  routing: adaptive
+# Those of dgx-h100.
+software:
+  matmul_efficiency: 0.72
+  attention_efficiency: 0.4
+  memory_efficiency: 0.75
+  host_link_efficiency: 0.85
+  network_efficiency: 0.93
+  kernel_us: 4
+  launch_us: 10
+  collective_step_us: 2
+  send_us: 50
+  step_us: 2000
