@@ -43,6 +43,10 @@ using Errors = Eigen::ArrayXd;  // by run: the logarithm of predicted over measu
 
 double MeanError(const Errors& errors) { return errors.expm1().abs().mean(); }
 
+Eigen::Index IndexOf(double Software::* field) {
+  return std::ranges::find(kSoftwareKeys, field, &SoftwareKey::field) - kSoftwareKeys;
+}
+
 class RunsFitter {
  public:
   RunsFitter(const Hardware& hardware, std::span<const MeasuredRun> runs, const JobContext& context)
@@ -65,7 +69,14 @@ class RunsFitter {
   // is simulated once, near the minimum.
   absl::StatusOr<Point> Fit(std::string_view stage) {
     ASSIGN_OR_RETURN(const Trial start, Start());
-    ASSIGN_OR_RETURN(const Trial near, Descend(stage, start));
+    ASSIGN_OR_RETURN(Trial near, Descend(stage, start));
+    // The network has no slope while the links inside hosts are slower, so a second descent starts from a slow one.
+    if (std::ranges::any_of(runs_,
+                            [&](const MeasuredRun& run) { return run.layout.world() > hardware_.domain_gpus; })) {
+      ASSIGN_OR_RETURN(const Trial slow, Try(start.point - Point::Unit(IndexOf(&Software::network_efficiency))));
+      ASSIGN_OR_RETURN(Trial other, Descend(stage, slow));
+      if (other.loss < near.loss) near = std::move(other);
+    }
     ASSIGN_OR_RETURN(const Errors simulated, SimulatedErrorsAt(near.point));
     if ((simulated - near.errors).abs().maxCoeff() < kNoise / 10) return near.point;
     interference_ = simulated - near.errors;
@@ -151,11 +162,10 @@ class RunsFitter {
 
   // The launch time has no slope until it starves some run's GPU, so it is scanned first.
   absl::StatusOr<Trial> Start() {
-    const auto launch = std::ranges::find(kSoftwareKeys, &Software::launch_us, &SoftwareKey::field) - kSoftwareKeys;
     ASSIGN_OR_RETURN(Trial best, Try(Point::Zero()));
     for (int step = 1; step <= 8; ++step) {
       Point point = Point::Zero();
-      point[launch] = 0.4 * step;
+      point[IndexOf(&Software::launch_us)] = 0.4 * step;
       ASSIGN_OR_RETURN(Trial trial, Try(point));
       if (trial.loss < best.loss) best = std::move(trial);
     }

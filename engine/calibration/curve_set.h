@@ -80,4 +80,9 @@ class CurveSet {
 // Whether a curve was measured within one host. One that does not say is taken to be, up to the usual ranks.
 bool WithinOneHost(const Curve& curve);
 
+// Likewise within an NVLink domain of that many GPUs, which the hosts of a rack may share.
+inline bool WithinDomain(const Curve& curve, uint32_t gpus) {
+  return WithinOneHost(curve) || (curve.key().ranks <= gpus && gpus > 2 * kUsualHostRanks);
+}
+
 }  // namespace orrery::calibration

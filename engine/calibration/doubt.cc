@@ -74,7 +74,10 @@ std::string SizeFlag(uint64_t bytes) {
 Doubt::Doubt(const CurveSet& curves, const Message& message, const DescribedLinks& links)
     : message_(message), links_(links) {
   const Regime& regime = RegimeOf(message);
-  if (curves.empty()) {
+  // A curve scales only those described links that it used.
+  const bool has_domains = links.domain.gpus > 1;
+  if (curves.empty() ||
+      (has_domains && WithinDomain(curves.Nearest(message), links.domain.gpus) == (message.span > links.domain.gpus))) {
     const Miss miss = MissOf(message, links);
     Set(kLinks, miss.faster, miss.slower);
     return;
@@ -89,7 +92,9 @@ Doubt::Doubt(const CurveSet& curves, const Message& message, const DescribedLink
   const double by_ranks = std::pow(by_ring ? std::min(kRingRanks, regime.ranks) : regime.ranks, std::sqrt(doublings));
   Set(kRanks, by_ranks, by_ranks);
 
-  if (message.span > key.ranks && WithinOneHost(*nearest_) && (key.hosts == 1 || curves.SpansHosts(message))) {
+  if (has_domains && message.span <= links.domain.gpus) {
+    Set(kHosts, 1, 1);
+  } else if (message.span > key.ranks && WithinOneHost(*nearest_) && (key.hosts == 1 || curves.SpansHosts(message))) {
     Set(kHosts, 1, regime.one_host);
   } else if (!WithinOneHost(*nearest_) && !curves.SpansHosts(message)) {
     Set(kHosts, regime.one_host, 1);

@@ -118,19 +118,16 @@ absl::StatusOr<LinkFit> FitLinks(const Scenario& scenario, const CurveSet& curve
     return curve.key().pairwise ? 2 : std::min(curve.key().ranks, most);
   };
   const uint32_t domain = scenario.fabric ? scenario.fabric->domain.gpus : 0;
+  if (world <= domain && !WithinDomain(nearest(world), domain)) return fit;
   if (domain < 2 || world <= domain) {
     RETURN_IF_ERROR(FitTo(curves, nearest(world), probed(nearest(world), std::min(world, kMostProbedRanks)),
                           Links::kAll, stop, fit));
     return fit;
   }
-  // The hosts of a rack may share a domain.
-  const auto in_domain = [&](const Curve& curve) {
-    return WithinOneHost(curve) || (curve.key().ranks <= domain && domain > 2 * kUsualHostRanks);
-  };
-  if (const Curve& curve = nearest(domain); in_domain(curve)) {
+  if (const Curve& curve = nearest(domain); WithinDomain(curve, domain)) {
     RETURN_IF_ERROR(FitTo(curves, curve, probed(curve, domain), Links::kLocal, stop, fit));
   }
-  if (const Curve& curve = nearest(world); !in_domain(curve)) {
+  if (const Curve& curve = nearest(world); !WithinDomain(curve, domain)) {
     const uint32_t domains = std::max(probed(curve, kMostProbedRanks) / domain, 2U);
     RETURN_IF_ERROR(FitTo(curves, curve, std::min(world, domains * domain), Links::kNetwork, stop, fit));
   }

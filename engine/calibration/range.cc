@@ -192,7 +192,7 @@ class Assessor {
   const Doubt& DoubtOf(const Message& message) {
     const cluster::Scenario& scenario = evidence_.scenario;
     const DescribedLinks links{scenario.nccl.has_value(),
-                               scenario.fabric ? scenario.fabric->domain : cluster::Domain()};
+                               scenario.fabric && !scenario.measured ? scenario.fabric->domain : cluster::Domain()};
     return doubts_.try_emplace(message, evidence_.curves, message, links).first->second;
   }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/cluster/fabric/domains.h"
 #include "engine/cluster/fabric/link_values.h"
 #include "engine/document/scalars.h"
 
@@ -81,6 +82,14 @@ class TopologyReader {
 
   absl::StatusOr<Fabric> Read(Warnings& warnings) {
     if (const absl::Status status = ReadAll(); !status.ok()) return At(Place(), status);
+    if (server_gpus_ > 0) {
+      const uint32_t wired = DetectDomain(fabric_).value_or(Domain()).gpus;
+      if (wired > 1 && wired != std::min(server_gpus_, fabric_.rank_capacity())) {
+        return BadInput(fabric_.source, ": the header gives ", server_gpus_, " GPUs to a server, but NVSwitches join ",
+                        wired);
+      }
+      fabric_.domain.gpus = server_gpus_;
+    }
     if (!words_.done()) {
       words_.Take();
       warnings.Add(Place(), ": the header declares ", Counted(declared_links_, "link"),
@@ -111,13 +120,19 @@ class TopologyReader {
     words_.SkipTitles();
     if (words_.done()) return BadInput("not ns-3 topology text: no line holds the counts of nodes, switches and links");
     const std::vector<std::string_view> header = words_.PeekLine();
-    const bool is_simai = header.size() == 6 && absl::ascii_isalpha(header[5][0]);
+    // Plain text may go on with its switches in the same line, but those are numbered below its count of nodes.
+    const auto is_node = [&](std::string_view word) {
+      const absl::StatusOr<int64_t> count = ParseWhole(header[0], 1, UINT32_MAX);
+      return count.ok() && ParseWhole(word, 0, *count - 1).ok();
+    };
+    const auto is_count = [](std::string_view word) { return ParseWhole(word, 0, UINT32_MAX).ok(); };
+    const bool is_simai = header.size() == 6 && is_count(header[3]) && is_count(header[4]) && !is_node(header[5]);
     ASSIGN_OR_RETURN(const uint32_t nodes, TakeWhole("the count of nodes"));
     uint64_t switches = 0;
     if (is_simai) {
       ASSIGN_OR_RETURN(const uint32_t server_gpus, TakeWhole("the count of GPUs in a server"));
       ASSIGN_OR_RETURN(switches, TakeWhole("the count of NVSwitches"));
-      if (switches > 0) fabric_.domain.gpus = server_gpus;
+      if (switches > 0) server_gpus_ = server_gpus;
     }
     ASSIGN_OR_RETURN(const uint32_t network_switches, TakeWhole("the count of switches"));
     switches += network_switches;
@@ -171,6 +186,7 @@ class TopologyReader {
   Words words_;
   Fabric fabric_;
   uint32_t declared_links_ = 0;
+  uint32_t server_gpus_ = 0;
   absl::flat_hash_map<std::pair<NodeId, NodeId>, size_t> cable_of_pair_;
 };
 

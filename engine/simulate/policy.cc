@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <set>
 #include <string>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/cluster/fabric/domains.h"
+#include "engine/cluster/nccl/communicator.h"
 #include "engine/simulate/resolve_steps.h"
 
 namespace orrery::simulate {
@@ -46,7 +48,15 @@ nccl::Settings NcclSettings(const Request& request, const Fabric& fabric, Warnin
   if (policy.system.nccl) {
     settings = *policy.system.nccl;
   } else if (request.hardware) {
-    settings = NcclOf(*request.hardware);
+    const training::Hardware& hardware = *request.hardware;
+    settings = NcclOf(hardware);
+    if (!hardware.generation) {
+      warnings.Add(hardware.name, ": the GPU ", Quoted(hardware.gpu), " is not known, so NCCL has Hopper's latencies ",
+                   "and no NVLS; the key generation under gpu names a kind");
+    }
+    if (request.network.kind == NetworkKind::kDescribed && !hardware.is_default) {
+      warnings.Add("another network is given, so of ", hardware.name, " only the GPU counts, and not its links");
+    }
   } else if (const absl::StatusOr<nccl::Constants> named = nccl::FindConstants(fabric.gpu); named.ok()) {
     settings = {.constants = *named, .nvls = true};
   } else if (!fabric.gpu.empty()) {
@@ -65,14 +75,38 @@ void AddStepLatency(const training::Software& software, Fabric& fabric) {
   }
 }
 
+// Whether NCCL has a choice of algorithms for it.
+bool IsChosen(const Op& op) {
+  return op.kind == OpKind::kCollective && !IsPointToPoint(nccl::FunctionOf(op.collective));
+}
+
 void WarnOfIdleFilters(const Scenario& scenario, Warnings& warnings) {
-  const auto is_chosen = [](const Op& op) {
-    return op.kind == OpKind::kCollective && !IsPointToPoint(nccl::FunctionOf(op.collective));
-  };
   if (std::ranges::any_of(scenario.workload.graphs,
-                          [&](const Graph& graph) { return std::ranges::any_of(graph.ops(), is_chosen); }))
+                          [&](const Graph& graph) { return std::ranges::any_of(graph.ops(), IsChosen); }))
     return;
   warnings.Add("--nccl-algo and --nccl-proto have no effect: NCCL runs all that this workload exchanges as sends");
+}
+
+// One stray rank can cost most of the bandwidth, which nobody expects.
+void WarnOfUnevenGroups(const Scenario& scenario, Warnings& warnings) {
+  const Workload& workload = scenario.workload;
+  std::vector<std::set<uint32_t>> roles(workload.graphs.size());
+  for (size_t graph = 0; graph < roles.size(); ++graph) {
+    for (const Op& op : workload.graphs[graph].ops()) {
+      if (IsChosen(op)) roles[graph].insert(op.role);
+    }
+  }
+  for (Rank rank = 0; rank < workload.world(); ++rank) {
+    for (const uint32_t role : roles[workload.ranks[rank].graph]) {
+      const Group& group = workload.groups[workload.ranks[rank].groups[role]];
+      if (group.members[0] != rank) continue;
+      const nccl::Shape shape = nccl::Communicator(group.members, scenario.fabric->domain).shape();
+      if (2 * shape.fewest > shape.most) continue;
+      return warnings.Add("the group ", Quoted(group.name), " has ", shape.most,
+                          " GPUs in one host or NVLink domain and ", shape.fewest, " in another, so NCCL uses only ",
+                          Counted(shape.fewest, "NIC"), " in each; groups that fill them evenly are faster");
+    }
+  }
 }
 
 }  // namespace
@@ -92,6 +126,7 @@ absl::Status ResolvePolicy(Resolved& out) {
     scenario.fabric->domain = *domain;
     scenario.nccl = NcclSettings(request, *scenario.fabric, out.warnings);
     if (filters) WarnOfIdleFilters(scenario, out.warnings);
+    WarnOfUnevenGroups(scenario, out.warnings);
     if (policy.sets_local_memory) {
       out.warnings.Add("--lmbw, or a calibration's local memory bandwidth, has no effect: collectives run as NCCL's, ",
                        "and not by dimension");

@@ -110,6 +110,10 @@ absl::Status ApplyCalibrations(const JobContext& context, Resolved& out) {
     out.link_fits.push_back(absl::StrCat(change, " in calibration ", calibrations.curves_name));
     out.warnings.Add("the described links are scaled: ", out.link_fits.back());
   }
+  if (fit.changes.empty() && out.scenario.workload.world() > 1) {
+    out.warnings.Add("calibration ", calibrations.curves_name,
+                     " has no effect: it was measured between hosts, and this run stays inside one");
+  }
   if (fit.miss > 0.05) {
     out.warnings.Add(absl::StrFormat("the scaled links still miss calibration %s by %.0f%%", calibrations.curves_name,
                                      100 * fit.miss));

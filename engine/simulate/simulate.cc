@@ -84,7 +84,8 @@ absl::StatusOr<v1::SimulateResult> SimulateResolved(const Resolved& resolved, co
   v1::SimulateResult result = DescribeSetUp(resolved);
   ASSIGN_OR_RETURN(const Scenario scenario, WithTrunks(resolved.scenario));
   if (output.what_if && output.dry_run) warnings.Add("--what-if has no effect on a dry run");
-  RETURN_IF_ERROR(output.dry_run ? CheckNetwork(scenario) : Run(resolved, scenario, context, warnings, result));
+  RETURN_IF_ERROR(output.dry_run ? CheckRun(scenario, resolved.request.max_events)
+                                 : Run(resolved, scenario, context, warnings, result));
   ASSIGN_OR_RETURN(const NamedTexts files, ConfigFiles(resolved));
   for (const auto& [name, content] : files) RETURN_IF_ERROR(context.artifacts.Write(name, content));
   warnings.CopyTo(result);

@@ -76,6 +76,8 @@ absl::StatusOr<v1::TopologyResult> DescribeTopology(const v1::TopologyRequest& r
   result.mutable_natural_dims()->Assign(fabric.natural_dimensions.begin(), fabric.natural_dimensions.end());
   AddLinkClasses(fabric, result, warnings);
   AddReach(fabric, hosts, result, warnings);
+  if (request.write_text() && !fabric.gpu.empty())
+    warnings.Add("ns-3's topology text has no place for the GPU's model, so NCCL's times on it will differ");
   warnings.CopyTo(result);
   if (request.write_text()) RETURN_IF_ERROR(context.artifacts.Write("topology.txt", WriteTopologyText(fabric)));
   return result;

@@ -176,6 +176,7 @@ absl::StatusOr<Hardware> ParseHardware(std::string_view file, std::string_view t
 absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1::RunsCalibration* calibration,
                                       FileSource& files, Warnings& warnings) {
   ASSIGN_OR_RETURN(Hardware hardware, ReadDescription(source, calibration, files));
+  hardware.is_default = source.source_case() == v1::ClusterSource::SOURCE_NOT_SET;
   for (const std::string& doubt : hardware.doubts)
     warnings.Add(source.has_file() ? source.file().name() : hardware.name, ": ", doubt);
   if (source.has_host_bits_per_second()) {

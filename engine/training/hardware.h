@@ -61,6 +61,7 @@ struct Hardware {
   std::string name;
   std::string text;                 // of the file
   std::vector<std::string> doubts;  // about how the text was meant
+  bool is_default = false;          // the request names none
   std::string gpu;
   std::optional<cluster::nccl::Constants> generation;  // nothing if neither it nor the GPU's name is known
   double flops_per_ns = 0;

@@ -107,32 +107,30 @@ absl::StatusOr<cluster::Cost> SizedCluster::CostOf(const Layout& layout, uint32_
   const bool sends = op.kind == cluster::OpKind::kSend;
   const GroupShape shape = sends ? GroupShape() : layout.ShapeOf(static_cast<Role>(op.role));
   const uint32_t ahead = op.role == kNextStage ? layout.stage_size() : layout.world() - layout.stage_size();
-  const Pattern pattern = sends ? Pattern(ahead, 0) : Pattern(shape.stride, shape.size);
+  const Pattern pattern{stage * layout.stage_size(), layout.stage_size(), sends ? ahead : shape.stride,
+                        sends ? 0 : shape.size};
   const nccl::Function function = sends ? nccl::Function::kSend : nccl::FunctionOf(op.collective);
   const Bytes size = SizeOf(op, shape.size);
-  const uint32_t groups = layout.stage_size() / shape.size;
 
   const std::scoped_lock lock(mutex_);
-  const std::tuple key(pattern, groups, stage, function, size);
-  if (const auto known = costs_.find(key); known != costs_.end()) return known->second;
-  nccl::Cohort& cohort = CohortOf(pattern);
-  const size_t first = size_t{stage} * groups;
-  ASSIGN_OR_RETURN(const nccl::Timing timing, cohort.Slowest(first, first + groups, function, size));
-  return costs_[key] = cluster::CostOf(timing, cohort.group(first));
+  auto& [cohort, costs] = GroupsOf(pattern);
+  if (const auto known = costs.find({function, size}); known != costs.end()) return known->second;
+  ASSIGN_OR_RETURN(const nccl::Timing timing, cohort.Slowest(function, size));
+  return costs[{function, size}] = cluster::CostOf(timing, cohort.group(0));
 }
 
-nccl::Cohort& SizedCluster::CohortOf(Pattern pattern) {
-  if (const auto known = cohorts_.find(pattern); known != cohorts_.end()) return known->second;
-  const auto [stride, size] = pattern;
+SizedCluster::Groups& SizedCluster::GroupsOf(const Pattern& pattern) {
+  if (const auto known = groups_.find(pattern); known != groups_.end()) return known->second;
+  const auto [first_rank, ranks, stride, size] = pattern;
   const uint32_t world = scenario_.logical_dimensions[0];
   std::vector<nccl::Communicator> groups;
   std::vector<cluster::Rank> members(size > 0 ? size : 2);
-  for (cluster::Rank rank = 0; rank < world; ++rank) {
+  for (cluster::Rank rank = first_rank; rank < first_rank + ranks; ++rank) {
     if (size > 0 && GroupShape{stride, size}.FirstMember(rank) != rank) continue;
     for (uint32_t i = 0; i < members.size(); ++i) members[i] = (rank + i * stride) % world;
     groups.emplace_back(members, meter_.domain());
   }
-  return cohorts_.try_emplace(pattern, std::move(groups), meter_, *scenario_.nccl).first->second;
+  return groups_.try_emplace(pattern, nccl::Cohort(std::move(groups), meter_, *scenario_.nccl)).first->second;
 }
 
 absl::StatusOr<Nanos> SizedCluster::Simulate(const Program& program, const std::stop_token& stop) const {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <stop_token>
-#include <tuple>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
@@ -35,18 +35,28 @@ class SizedCluster {
   absl::StatusOr<Nanos> Simulate(const Program& program, const std::stop_token& stop) const;
 
  private:
-  // A group's stride and size; or for sends, how far ahead the peer is, and 0.
-  using Pattern = std::pair<uint32_t, uint32_t>;
+  // The groups of one stage.
+  struct Pattern {
+    uint32_t first_rank = 0;
+    uint32_t ranks = 0;
+    uint32_t stride = 0;  // for sends, how far ahead the peer is
+    uint32_t size = 0;    // 0 for sends
+
+    auto operator<=>(const Pattern&) const = default;
+  };
+  struct Groups {
+    cluster::nccl::Cohort cohort;
+    absl::flat_hash_map<std::pair<cluster::nccl::Function, Bytes>, cluster::Cost> costs;
+  };
 
   explicit SizedCluster(cluster::Scenario scenario);
-  cluster::nccl::Cohort& CohortOf(Pattern pattern);
+  Groups& GroupsOf(const Pattern& pattern);
 
   const cluster::Scenario scenario_;  // without a workload
   std::mutex mutex_;                  // guards all below
   cluster::EcmpRouter router_;
   cluster::nccl::LoadMeter meter_;
-  std::map<Pattern, cluster::nccl::Cohort> cohorts_;
-  absl::flat_hash_map<std::tuple<Pattern, uint32_t, uint32_t, cluster::nccl::Function, Bytes>, cluster::Cost> costs_;
+  std::map<Pattern, Groups> groups_;
 };
 
 }  // namespace orrery::training

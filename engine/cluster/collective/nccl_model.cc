@@ -11,6 +11,11 @@ namespace {
 
 Nanos WholeNanos(double ns) { return std::llround(std::min(ns, 0x1p60)); }
 
+// The stages of a generated pipeline are out of step with each other.
+uint32_t StageOf(const Workload& workload, const RankBinding& binding) {
+  return workload.symmetric ? binding.graph : 0;
+}
+
 }  // namespace
 
 uint64_t NcclPlan::stream_count() const {
@@ -111,7 +116,7 @@ void NcclModel::PlaceGroups() const {
   const Workload& workload = scenario_.workload;
   groups_.resize(workload.groups.size());
   std::vector<bool> seen(workload.groups.size());
-  std::map<std::pair<size_t, size_t>, std::vector<GroupId>> alike;
+  std::map<std::tuple<size_t, size_t, uint32_t>, std::vector<GroupId>> alike;
   for (const RankBinding& binding : workload.ranks) {
     for (size_t role = 0; role < binding.groups.size(); ++role) {
       const GroupId group = binding.groups[role];
@@ -122,7 +127,8 @@ void NcclModel::PlaceGroups() const {
         const std::vector<GroupId>& groups = workload.ranks[member].groups;
         return role < groups.size() && groups[role] == group;
       };
-      if (members.size() > 1 && std::ranges::all_of(members, agrees)) alike[{role, members.size()}].push_back(group);
+      if (members.size() > 1 && std::ranges::all_of(members, agrees))
+        alike[{role, members.size(), StageOf(workload, binding)}].push_back(group);
     }
   }
   for (const auto& [key, ids] : alike) {
@@ -145,18 +151,20 @@ void NcclModel::PlaceSenders(uint32_t role) const {
   }
   absl::flat_hash_map<Rank, Place>& places = senders_[role];
   absl::flat_hash_set<Rank> receivers;
-  std::vector<nccl::Communicator> pairs;
+  std::map<uint32_t, std::vector<nccl::Communicator>> by_stage;
   for (Rank rank = 0; rank < workload.world(); ++rank) {
     if (!sends[workload.ranks[rank].graph]) continue;
     const Rank peer = workload.ranks[rank].peers[role];
     nccl::Communicator pair(std::array{rank, peer}, meter_.domain());
     if (receivers.insert(peer).second) {
-      pairs.push_back(std::move(pair));
+      by_stage[StageOf(workload, workload.ranks[rank])].push_back(std::move(pair));
     } else {
       places[rank] = AddCohort({std::move(pair)})[0];
     }
   }
-  for (const Place& place : AddCohort(std::move(pairs))) places[place.cohort->group(place.index).root()] = place;
+  for (auto& [stage, pairs] : by_stage) {
+    for (const Place& place : AddCohort(std::move(pairs))) places[place.cohort->group(place.index).root()] = place;
+  }
 }
 
 std::vector<NcclModel::Place> NcclModel::AddCohort(std::vector<nccl::Communicator> groups) const {

@@ -22,7 +22,8 @@ struct NcclPlan {
 Cost CostOf(const nccl::Timing& timing, const nccl::Communicator& group);
 
 // Plans a workload's communication as NCCL would, and times it in closed form. The groups that fill one role on their
-// ranks are taken to run at the same time, and so are the sends of one role. Not thread-safe.
+// ranks are taken to run at the same time, and so are the sends of one role; in a generated model, those of one stage.
+// Not thread-safe.
 class NcclModel final : public CollectiveModel {
  public:
   // The scenario has NCCL's settings, and `router` is that of its fabric. Both must outlive the model.

@@ -18,11 +18,11 @@ absl::StatusOr<uint8_t> BarredBy(std::string_view list, std::span<const std::str
   list = absl::StripAsciiWhitespace(list);
   const bool excludes = absl::ConsumePrefix(&list, "^");
   uint8_t listed = 0;
-  for (const std::string_view item : absl::StrSplit(list, ',')) {
+  for (const std::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
     const auto name = std::ranges::find_if(names, [&](std::string_view known) { return SameName(known, item); });
     if (name != names.end()) {
       listed |= 1U << (name - names.begin());
-    } else if (!excludes || !FoldedName(item).starts_with("collnet")) {
+    } else if (!FoldedName(item).starts_with("collnet")) {  // no network here has it, and NCCL then passes over it
       return BadInput(Quoted(item), " is not one of ", absl::StrJoin(names, ", "));
     }
   }

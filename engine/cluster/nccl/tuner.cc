@@ -181,10 +181,13 @@ absl::StatusOr<Timing> Tune(Function function, double size, const Profile& profi
   }
   if (!best) {
     const Shape& shape = profile.shape;
-    return BadInput("the algorithms ", Quoted(settings.algorithms.text()), " and protocols ",
-                    Quoted(settings.protocols.text()), " leave nothing that can run ",
+    const auto list = [](std::string_view text) { return text.empty() ? "(all)" : Quoted(text); };
+    return BadInput("the algorithms ", list(settings.algorithms.text()), " and protocols ",
+                    list(settings.protocols.text()), " leave nothing that can run ",
                     cluster::NameOf(static_cast<CollectiveKind>(function)), " on ", shape.ranks, " ranks in ",
-                    Counted(shape.domains, "NVLink domain"), "; a list can name its collective, as in allreduce:tree");
+                    wiring == DomainWiring::kPcie ? "PCIe hosts, where LL128 does not run"
+                                                  : Counted(shape.domains, "NVLink domain"),
+                    "; a list can name its collective, as in allreduce:tree");
   }
   best->transfer_ns = std::max(best->transfer_ns, best->wire_bytes * std::ranges::max(best->load.ns));
   return *best;

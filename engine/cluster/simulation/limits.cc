@@ -25,14 +25,19 @@ absl::StatusOr<double> EventsOfCollective(const Scenario& scenario, Planner& pla
         kMostMessagesInFlight,
         plan->nccl ? "; use --backend analytical" : "; use more logical dimensions (--topo) or fewer active chunks");
   }
-  // Every member but one gets its whole result, or gives its whole input, over a link.
   const auto members = static_cast<double>(plan->members.size());
+  if (plan->nccl) {
+    const nccl::Timing& timing = plan->nccl->timing;
+    return EventsOf(scenario, static_cast<double>(plan->message_count),
+                    timing.wire_bytes * (timing.load.local_share + timing.load.network_share) * members);
+  }
+  // Every member but one gets its whole result, or gives its whole input, over a link.
   const bool whole =
       plan->custom == nullptr && op.dimensions == kAllDimensions && op.collective != CollectiveKind::kBarrier;
   const double blocks = op.collective == CollectiveKind::kAllGather ? members
                         : op.collective == CollectiveKind::kScatter ? 1 / members
                                                                     : 1;
-  const double passes = op.collective == CollectiveKind::kAllReduce && !plan->nccl ? 2 : 1;
+  const double passes = op.collective == CollectiveKind::kAllReduce ? 2 : 1;
   return EventsOf(scenario, static_cast<double>(plan->message_count),
                   whole ? static_cast<double>(op.bytes) * blocks * passes * (members - 1) : 0);
 }

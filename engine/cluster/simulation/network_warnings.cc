@@ -30,6 +30,9 @@ void WarnOfPacketRun(const Scenario& scenario, const Router& router, const Packe
                  " packets moved as one; large collectives then differ by a few per cent, small ones on a torus by "
                  "more. --no-shortcuts moves each packet alone");
   }
+  if (scenario.nccl && scenario.fabric->domain.wiring == DomainWiring::kPcie) {
+    warnings.Add("the packet network runs PCIe as if it were Ethernet, which is slower; --backend flow does not");
+  }
   if (const std::optional<LinkDown>& down = transport.faults.link_down; down && down->time >= wall) {
     warnings.Add("LINK_DOWN had no effect: it counts from 2 s, as in ns-3, so the link goes down at ",
                  FormatNanos(static_cast<double>(down->time)), " and the run ended at ",

@@ -52,7 +52,11 @@ absl::StatusOr<Outcome> RunSymmetric(const Scenario& scenario, const Interconnec
 
 }  // namespace
 
-absl::Status CheckNetwork(const Scenario& scenario) { return Interconnect::Of(scenario).status(); }
+absl::Status CheckRun(const Scenario& scenario, uint64_t max_events) {
+  ASSIGN_OR_RETURN(const Interconnect interconnect, Interconnect::Of(scenario));
+  // Folding decides what a symmetric workload needs.
+  return scenario.workload.symmetric ? absl::OkStatus() : CheckLimits(scenario, interconnect, max_events);
+}
 
 double StepNanos(const Scenario& scenario, const Outcome& outcome) {
   const std::vector<Nanos>& ends = outcome.step_ends;

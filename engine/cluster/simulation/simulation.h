@@ -21,8 +21,8 @@ struct SimulationOptions {
   std::function<void(double fraction)> progress = [](double) {};
 };
 
-// Checks what only the network can, such as whether each slow link exists.
-absl::Status CheckNetwork(const Scenario& scenario);
+// Without running, checks the limits and what only the network can, such as whether each slow link exists.
+absl::Status CheckRun(const Scenario& scenario, uint64_t max_events);
 
 // The median time between the ends of consecutive steps, or the length of the only step. A workload without step
 // marks has `scenario.steps` steps of equal length.

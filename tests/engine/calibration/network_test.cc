@@ -126,7 +126,7 @@ TEST(CurveSet, ExtendsToOtherSizesRanksAndKinds) {
 TEST(CurveSet, GivesAnAllGatherAStepForEachRank) {
   const auto ring_ns = [](uint32_t ranks, double bytes) { return (ranks - 1) * (8000 + bytes / ranks / 40); };
   std::vector<Sample> samples;
-  for (double bytes = 512; bytes <= kGiB; bytes *= 2) samples.push_back({bytes, ring_ns(32, bytes)});
+  for (int power = 9; power <= 30; ++power) samples.push_back({std::exp2(power), ring_ns(32, std::exp2(power))});
   const CurveSet curves({Curve({CollectiveKind::kAllGather, false, 32, 8}, samples)});
   for (const uint32_t ranks : {12, 512, 2160}) {
     for (const double bytes : {1e5, 2e7, 1e9}) {

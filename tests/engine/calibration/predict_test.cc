@@ -314,6 +314,18 @@ TEST(RoundTrip, FitsNvLinkAndTheNetworkApart) {
     *guessed.add_calibrations()->mutable_record() = record;
     EXPECT_NEAR(Predicted(guessed).step_ms() / Predicted(run(real, kind, 256 * kMiB, 64)).step_ms(), 1, 0.03) << kind;
   }
+  // A curve says nothing of the links that it did not use.
+  for (const auto& [unused_curve, world] : {std::pair(0, 8), {1, 64}}) {
+    v1::SimulateRequest other = run("nvlink-bw=1600Gbps,bw=50Gbps", "all_gather", 256 * kMiB, world);
+    other.clear_fabric();
+    other.mutable_cluster()->set_preset("dgx-a100");
+    const v1::SimulateResult alone = Predicted(other);
+    v1::Calibration& one = *other.add_calibrations()->mutable_record() = record;
+    one.mutable_network()->mutable_curves()->DeleteSubrange(unused_curve, 1);
+    const v1::SimulateResult with = Predicted(other);
+    EXPECT_EQ(with.step_ms() == alone.step_ms(), world == 8);
+    EXPECT_NEAR(with.prediction().high_ms() / with.step_ms(), alone.prediction().high_ms() / alone.step_ms(), 0.01);
+  }
 }
 
 TEST(Validate, ScoresAPredictionAgainstALaterRun) {

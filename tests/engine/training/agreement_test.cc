@@ -200,6 +200,22 @@ TEST(ClusterFile, EveryKeyHasAnEffect) {
   EXPECT_FALSE(Simulated(On(small, ModelRequest(kSmallGpt, ""))).training().fits());
 }
 
+TEST(ClosedForm, DoesNotTakeAllStagesToSendAtOnce) {
+  const ClusterKeys cluster = {{"gpu.name", "H100"},
+                               {"gpu.tflops", "989"},
+                               {"gpu.memory", "80GiB"},
+                               {"gpu.memory_bandwidth", "3350GB/s"},
+                               {"host.gpus", "8"},
+                               {"host.link_bandwidth", "450GB/s"},
+                               {"host.network_bandwidth", "3200Gbps"},
+                               {"network.oversubscription", "4"}};
+  v1::SimulateRequest request = ModelRequest("hidden=12288,heads=96,layers=16", "tp: 6 pp: 8 dp: 4 zero: 1");
+  const double closed_form = StepMs(cluster, request);
+  request.set_backend("flow");
+  request.set_no_shortcuts(true);
+  EXPECT_NEAR(closed_form / StepMs(cluster, request), 1, 0.1);
+}
+
 TEST(Folding, SeesSlowLinksOnALaterStage) {
   v1::SimulateRequest request = ModelRequest(kSmallGpt, "tp: 2 dp: 4 pp: 2", "fabric { spec: 'switch:16' }");
   const double healthy = Simulated(request).step_ms();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "engine/cluster/fabric/domains.h"
 #include "engine/cluster/fabric/generate.h"
 #include "engine/cluster/nccl/double_tree.h"
@@ -162,7 +163,7 @@ TEST(Nccl, SuffersFromEcmpOnlyWithoutAdaptiveRouting) {
   for (const char* backend : {"backend: 'analytical' ", "backend: 'flow' "}) {
     const auto bus = [&](const std::string& routing, const std::string& more = "") {
       return Call("all_reduce", 4 * kGiB, 64,
-                  Generated("fattree:64,leaf=2,routing=" + routing) + backend + "nccl_algo: 'tree' " + more)
+                  absl::StrCat(Generated("fattree:64,leaf=2,routing=" + routing), backend, "nccl_algo: 'tree' ", more))
           .bus_gb_per_s();
     };
     EXPECT_LT(bus("ecmp"), 0.8 * bus("adaptive"));
@@ -180,6 +181,34 @@ TEST(Nccl, ReadsSimAiTopologiesAndUsesEverySwitchOfAGpu) {
   const std::string fabric = absl::StrCat("fabric { file { name: 'simai' content: '", text, "' } } nccl_algo: 'ring'");
   EXPECT_NEAR(Call("broadcast", 64 * kGiB, 4, fabric).bus_gb_per_s(), 360, 10);
   EXPECT_NEAR(Call("broadcast", 64 * kGiB, 8, fabric).bus_gb_per_s(), 4 * 12.5, 1.5);
+  EXPECT_NEAR(Call("broadcast", 64 * kGiB, 4, absl::StrReplaceAll(fabric, {{"H100", "4090"}})).bus_gb_per_s(), 360, 10);
+  EXPECT_THAT(TryCall("broadcast", kMiB, 8, absl::StrReplaceAll(fabric, {{"13 4 4", "13 2 4"}})),
+              IsBadInput("gives 2 GPUs to a server, but NVSwitches join 4"));
+}
+
+TEST(Nccl, SaysWhatItCouldNotUse) {
+  using testing::Contains;
+  using testing::HasSubstr;
+  const auto warnings = [](uint32_t world, const std::string& rest) {
+    return TryCall("all_reduce", kGiB, world, rest).value_or(v1::SimulateResult()).warnings();
+  };
+  EXPECT_THAT(warnings(96, Preset("dgx-h100") + "nccl_algo: 'Ring,Tree,CollnetDirect,'"), testing::IsEmpty());
+  EXPECT_THAT(warnings(97, Preset("dgx-h100")), Contains(HasSubstr("only 1 NIC")));
+  EXPECT_THAT(warnings(8, Preset("dgx-h100") + Generated("switch:8")), Contains(HasSubstr("only the GPU counts")));
+  EXPECT_THAT(warnings(8,
+                       "cluster { file { content: '{gpu: {tflops: 1, memory: 1GiB, memory_bandwidth: 1GB/s}, host: "
+                       "{gpus: 8, link_bandwidth: 1GB/s, network_bandwidth: 1Gbps}}' } }"),
+              Contains(HasSubstr("no NVLS")));
+}
+
+// A ring under LL sends 2 x 15 x 128 MiB, in packets of 4 KiB at most.
+TEST(Nccl, RefusesTooManyPacketsBeforeItStarts) {
+  for (const char* dry : {"", "dry_run: true"}) {
+    EXPECT_THAT(TryCall("all_reduce", 64 * kMiB, 16,
+                        absl::StrCat(Preset("dgx-h100"), "backend: 'packet' nccl_algo: 'ring' nccl_proto: 'LL' ",
+                                     "no_shortcuts: true max_events: 900000 ", dry)),
+                IsOverLimit("send at least"));
+  }
 }
 
 TEST(Nccl, FindsTheDomainsOfAFabricThatDoesNotStateThem) {
