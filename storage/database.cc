@@ -13,6 +13,8 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const Path& folder, Mod
   // A private server opens the database while its user waits: keep the log to replay short, and start few threads.
   rocksdb::Options options;
   options.create_if_missing = mode == Mode::kCreateIfMissing;
+  // A crash can cut the log short. At any other damage, RocksDB's default would drop all later records.
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.write_buffer_size = 8 << 20;
   options.max_file_opening_threads = 1;
   options.max_open_files = 256;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -63,9 +64,11 @@ char DetectDecimalMark(const std::vector<TableRow>& rows) {
 
 bool IsTotalsLabel(std::string_view cell) {
   constexpr std::string_view kLabels[] = {"total",  "totals", "subtotal", "sum",     "mean",    "average", "avg",
-                                          "median", "min",    "max",      "minimum", "maximum", "overall", "summary"};
+                                          "median", "min",    "max",      "minimum", "maximum", "overall", "summary",
+                                          "std",    "stdev",  "stddev",   "std_dev", "count",   "variance"};
   const std::string key = ColumnKey(cell);
-  return std::ranges::count(kLabels, key) > 0 || key.starts_with("grand_total") || key.starts_with("total_");
+  return std::ranges::count(kLabels, std::string_view(key).substr(0, key.find("_of_"))) > 0 ||
+         key.starts_with("grand_total") || key.starts_with("total_");
 }
 
 std::optional<double> TimeUnitNamed(std::string_view word) {
@@ -214,17 +217,26 @@ bool TextTable::EndsCutShort(std::span<const size_t> measured) const {
 std::vector<std::string> TextTable::DropTotalsAndCutRow(std::span<const size_t> measured) {
   std::vector<std::string> notes;
   if (rows().size() > 1) {
-    const TableRow& first = rows().front();
+    // A column of reductions holds "sum" and "max" in every row.
+    std::map<size_t, bool> holds_only_labels;
+    const auto label_of = [](const TableRow& row) -> size_t {
+      return std::ranges::find_if_not(row.cells, &std::string::empty) - row.cells.begin();
+    };
+    for (const TableRow& row : rows()) {
+      const size_t label = label_of(row);
+      if (!IsTotalsLabel(row.cells[label]) || holds_only_labels.contains(label)) continue;
+      holds_only_labels[label] = std::ranges::all_of(rows(), [&](const TableRow& other) {
+        return IsTotalsLabel(other.cell(label)) || std::ranges::none_of(other.cells, IsNumber);
+      });
+    }
     const auto is_total = [&](const TableRow& row) {
-      const size_t label = std::ranges::find_if_not(row.cells, &std::string::empty) - row.cells.begin();
-      // A column of reductions holds "sum" and "max" from its first row on.
-      if (!IsTotalsLabel(row.cells[label]) || IsTotalsLabel(first.cell(label))) return false;
+      const size_t label = label_of(row);
+      if (!IsTotalsLabel(row.cells[label]) || holds_only_labels[label]) return false;
       notes.push_back(
           absl::StrCat(Place(row), ": the row ", Quoted(row.cells[label]), " sums up others, and is left out"));
       return true;
     };
-    rows_.erase(std::remove_if(rows_.begin() + static_cast<int64_t>(first_row_) + 1, rows_.end(), is_total),
-                rows_.end());
+    rows_.erase(std::remove_if(rows_.begin() + static_cast<int64_t>(first_row_), rows_.end(), is_total), rows_.end());
   }
   const bool cut = EndsCutShort(measured);
   if (cut) rows_.pop_back();

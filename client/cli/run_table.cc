@@ -111,6 +111,8 @@ absl::StatusOr<std::string> TextToAppend(const Path& path, std::string_view pres
 absl::StatusOr<v1::RunTable> ParseRunTable(std::string_view name, std::string_view bytes,
                                            std::vector<std::string>& notes) {
   ASSIGN_OR_RETURN(const Csv csv, ParseCsv(name, bytes));
+  if (csv.rows.empty() && !csv.notes.empty())
+    return BadInput(csv.notes[0], ", and so is every other; a run has a mode");
   notes = csv.notes;
   v1::RunTable table;
   table.mutable_columns()->Assign(csv.header.begin(), csv.header.end());

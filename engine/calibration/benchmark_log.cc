@@ -85,8 +85,9 @@ absl::StatusOr<std::vector<LogTable>> ReadBenchmarkLog(std::string_view file, st
   if (tables.empty()) tables = ReadLogText(file, log, warnings);
   if (tables.empty()) RETURN_IF_ERROR(from_json.status());
   if (tables.empty()) {
-    return BadInput(file, ": holds no results of nccl-tests or rccl-tests; pass the output of a program such as ",
-                    "all_reduce_perf -b 8 -e 1G -f 2, or a CSV file with the columns size and time");
+    return BadInput(
+        file, ": holds no results of nccl-tests or rccl-tests; pass the output of a program such as ",
+        "all_reduce_perf -b 8 -e 1G -f 2, or a CSV file with one column size, in bytes, and one column time");
   }
   for (LogTable& table : tables) {
     RETURN_IF_ERROR(CheckRows(file, table));

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <initializer_list>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -59,6 +60,7 @@ std::optional<std::pair<Field, double>> FieldNamed(std::string_view heading) {
   const double rate_unit = absl::StrContains(heading, "Gb") ? 0.125 : has({"mb"}) ? 0.001 : 1;
   if (absl::StrContains(joined, "algbw")) return {{kAlgorithmRate, rate_unit}};
   if (absl::StrContains(joined, "busbw")) return {{kBusRate, rate_unit}};
+  if (has({"start", "end", "stamp", "date", "group", "world", "batch", "elements"})) return std::nullopt;
   if (has({"time", "latency", "duration"})) {
     // No collective is timed in minutes, so a "min" is a minimum.
     const double nanos = TimeUnitOf(heading).value_or(1e3);
@@ -71,14 +73,32 @@ std::optional<std::pair<Field, double>> FieldNamed(std::string_view heading) {
                                                               : 1}};
 }
 
-// The first of each name, since out-of-place comes before in-place, unless its heading says otherwise.
+// Whether a heading says no more than that it is the size or the time of the collective.
+bool IsPlain(std::string_view heading) {
+  constexpr std::string_view kWords[] = {"size",    "bytes",   "b",   "kb",   "kib",     "mb",       "mib", "gb",
+                                         "gib",     "message", "msg", "time", "latency", "duration", "avg", "mean",
+                                         "average", "out",     "of",  "in",   "place",   "inplace",  "oop"};
+  const std::vector<std::string> words = absl::StrSplit(ColumnKey(heading), '_');
+  return std::ranges::all_of(words, [&](const std::string& word) {
+    return std::ranges::count(kWords, word) > 0 || (word != "min" && TimeUnitOf(word));
+  });
+}
+
+// The first of each name, since out-of-place comes before in-place, unless its heading says otherwise. Of several sizes
+// or times, only a plain one counts.
 Columns ColumnsOf(const std::vector<std::string>& headings) {
   Columns columns;
   for (const bool take_in_place : {false, true}) {
+    std::array<std::map<std::string, Column>, kFieldCount> others;
     for (size_t i = 0; i < headings.size(); ++i) {
       const bool in_place = absl::StrContains(absl::StrReplaceAll(ColumnKey(headings[i]), {{"_", ""}}), "inplace");
       const auto named = FieldNamed(headings[i]);
-      if (named && !columns[named->first] && in_place == take_in_place) columns[named->first] = {i, named->second};
+      if (!named || columns[named->first] || in_place != take_in_place) continue;
+      if (named->first > kTime || IsPlain(headings[i])) columns[named->first] = {i, named->second};
+      others[named->first].try_emplace(ColumnKey(headings[i]), i, named->second);
+    }
+    for (const Field field : {kSize, kTime}) {
+      if (!columns[field] && others[field].size() == 1) columns[field] = others[field].begin()->second;
     }
   }
   return columns;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/input/table_reader.h"
@@ -46,6 +47,20 @@ std::vector<TableRow> CommentRows(const TextTable& table, std::string_view text)
   return rows;
 }
 
+// As in "Times are seconds" or "timestamps in ms".
+std::optional<double> UnitInProse(const TableRow& row) {
+  const std::vector<std::string> words = absl::StrSplit(ColumnKey(absl::StrJoin(row.cells, " ")), '_');
+  constexpr std::string_view kSubjects[] = {"time", "times", "timestamp", "timestamps", "unit", "units"};
+  constexpr std::string_view kLinks[] = {"is", "are", "in", "given", "counted", "measured"};
+  for (auto word = words.begin();
+       (word = std::find_first_of(word, words.end(), kSubjects, std::end(kSubjects))) != words.end();) {
+    word = std::find_if(word + 1, words.end(),
+                        [&](const std::string& next) { return std::ranges::count(kLinks, next) == 0; });
+    if (word != words.end() && TimeUnitOf(*word)) return TimeUnitOf(*word);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<double>> UnitOfEventTimes(const TextTable& table, std::span<const TableRow> titles,
@@ -70,6 +85,12 @@ absl::StatusOr<std::optional<double>> UnitOfEventTimes(const TextTable& table, s
         return BadInput(table.Place(row), ": ", Quoted(heading), " names no unit of time, such as ms, s, min or h");
       }
       if (named) unit = named;
+      const auto is_unit = [](const std::string& cell) { return ColumnKey(cell).ends_with("unit"); };
+      if (std::ranges::any_of(row.cells, is_unit))
+        return BadInput(table.Place(row),
+                        ": a column of units is not read; name the unit above the times, as 'seconds'");
+    } else if (const std::optional<double> stated = UnitInProse(row)) {
+      unit = stated;
     } else if (named && is_last_title && as_wide) {
       return BadInput(table.Place(row), ": ", Quoted(heading), " could be a title or the unit of the times; start a ",
                       "title with '#', or write a header such as 'seconds,event,instance'");

@@ -28,6 +28,16 @@ constexpr TimeColumn kTimeColumns[] = {{"iteration_ms", 1e6, ""},
                                        {"full_iteration_s", 1e9, "full"},
                                        {"selective_iteration_s", 1e9, "selective"}};
 
+// A row of units below the header must not contradict it.
+absl::Status CheckUnits(const TextTable& table, const TableRow& row) {
+  for (const TimeColumn& time : kTimeColumns) {
+    const std::optional<size_t> column = table.Column(time.key);
+    if (column && TimeUnitOf(row.cell(*column)).value_or(time.ns) != time.ns)
+      return BadInput(table.Place(row), ": the unit ", Quoted(row.cell(*column)), " is not that of ", time.key);
+  }
+  return absl::OkStatus();
+}
+
 class RunReader {
  public:
   RunReader(const TextTable& table, FileSource& files, Warnings& warnings)
@@ -152,6 +162,10 @@ absl::StatusOr<std::vector<MeasuredRun>> ReadRuns(const v1::InputFile& file, Fil
   std::vector<size_t> time_columns;
   for (const std::string_view key : time_keys) {
     if (const std::optional<size_t> column = table.Column(key)) time_columns.push_back(*column);
+  }
+  if (!table.rows().empty() && std::ranges::none_of(table.rows()[0].cells, TextTable::IsNumber)) {
+    RETURN_IF_ERROR(CheckUnits(table, table.rows()[0]));
+    table.SkipRows(1);
   }
   warnings.AddAll(table.DropTotalsAndCutRow(time_columns));
   if (table.rows().size() > kMostRuns) return OverLimit(file.name(), ": a table may hold at most ", kMostRuns, " runs");

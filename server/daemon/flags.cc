@@ -68,14 +68,15 @@ absl::StatusOr<Limits> ResolveLimits(const Flags& flags) {
   return limits;
 }
 
-absl::Status CheckRoots(const Flags& flags) {
+absl::Status CheckRoots(const Flags& flags, const std::string& token_file) {
   for (const Path& root : flags.allowed_roots) {
     if (!IsFolder(root)) return BadInput("--allow-root: ", root.native(), " is not a folder");
   }
   // An error message quotes its input, so a request that could name a secret could read it.
-  for (const std::string& secret : {flags.token_file, flags.tls.key}) {
+  for (const std::string& secret : {token_file, flags.tls.key}) {
     std::error_code absent;
-    if (IsBelowAny(flags.allowed_roots, std::filesystem::canonical(secret, absent))) {
+    if (!secret.empty() && IsBelowAny(flags.allowed_roots, std::filesystem::weakly_canonical(
+                                                               std::filesystem::absolute(secret, absent), absent))) {
       return BadInput(secret, " lies below an --allow-root, where any client could read it");
     }
   }
@@ -155,9 +156,9 @@ absl::StatusOr<ServeOptions> ResolveFlags(const Flags& flags) {
   options.listen = flags.listen.value_or(HostPort{"127.0.0.1", 7411});
   options.allowed_roots = flags.allowed_roots;
   ASSIGN_OR_RETURN(options.access, Access::Load(flags.token_file, flags.tls));
-  RETURN_IF_ERROR(CheckRoots(flags));
   const bool guarded = options.access.needs_token() || options.access.needs_certificate();
   options.makes_token = !guarded && !flags.insecure;
+  RETURN_IF_ERROR(CheckRoots(flags, options.makes_token ? dir.token().native() : flags.token_file));
   if (guarded && flags.insecure) Log("note: --insecure has no effect beside --token-file or --tls-client-ca");
   if (options.makes_token && !options.listen->IsLoopback() && !options.access.encrypts()) {
     return BadInput("--listen ", options.listen->ToString(), " is open to other machines. Give --token-file, or ",

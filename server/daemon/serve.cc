@@ -38,6 +38,11 @@ sigset_t StopSignals() {
   return signals;
 }
 
+std::string SetAsideNote(const storage::Store& store, const DataDir& dir) {
+  return absl::StrCat("the database is older than ", Counted(store.set_aside(), "folder"), " of the store; see ",
+                      (dir.store() / "lost+found").native());
+}
+
 class Server {
  public:
   Server(const ServeOptions& options, storage::Store& store, const JobRunner& runner, std::chrono::seconds retention)
@@ -157,6 +162,7 @@ class Server {
     status.set_running_jobs(load.running);
     status.set_jobs_size_bytes(keeper_.size());
     status.set_retention_s(keeper_.retention().count());
+    if (store_.set_aside() > 0) status.add_warnings(ToValidUtf8(SetAsideNote(store_, options_.dir)));
     if (status.retention_s() == 0 && status.jobs_size_bytes() > kLargeStore) {
       status.add_warnings(absl::StrCat(
           "jobs and uploads take ", FormatBytes(static_cast<Bytes>(status.jobs_size_bytes())), " in ",
@@ -215,10 +221,7 @@ absl::Status Serve(const ServeOptions& options, const JobRunner& runner, const s
       options.listen ? "which serves " + options.listen->ToString() : "a private server with unfinished jobs";
   ASSIGN_OR_RETURN(const std::unique_ptr<DataDirLock> lock, DataDirLock::Acquire(options.dir, role));
   ASSIGN_OR_RETURN(const std::unique_ptr<storage::Store> store, storage::Store::Open(options.dir.store()));
-  if (store->set_aside() > 0) {
-    Log(absl::StrCat("warning: the database is older than ", Counted(store->set_aside(), "folder"),
-                     " of the store; see ", (options.dir.store() / "lost+found").native()));
-  }
+  if (store->set_aside() > 0) Log("warning: " + SetAsideNote(*store, options.dir));
   std::chrono::seconds retention = options.retention.value_or(std::chrono::seconds(0));
   if (!options.listen && !options.retention) {
     ASSIGN_OR_RETURN(retention, ReadRetention(options.dir));

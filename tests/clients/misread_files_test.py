@@ -50,6 +50,8 @@ def events(hour):
         ("hours,event,instance", 1),
         ("# timeSec,event,instance", 3600),
         ("time,event,instance\ns,,", 3600),
+        ("# Of May. Times are seconds.", 3600),
+        ("Timestamps in minutes\ntime,event,instance", 60),
         ("time,event,instance", 3_600_000),
         ("# Two days, zone a, p3\nTwo hours of a cluster", 3_600_000),
     ],
@@ -58,7 +60,7 @@ def test_a_spot_trace_counts_in_the_unit_of_its_header(client, header, hour):
     assert spot(client, f"{header}\n{events(hour)}").average_instances == pytest.approx(1.25)
 
 
-@pytest.mark.parametrize("header", ["time (ticks),event,instance", "Two days,zone a,p3"])
+@pytest.mark.parametrize("header", ["time (ticks),event,instance", "Two days,zone a,p3", "time,event,node,unit"])
 def test_a_unit_that_is_in_doubt_is_refused(client, header):
     with pytest.raises(orrery.InvalidInput, match="saved:1"):
         spot(client, f"{header}\n{events(3600)}")
@@ -148,6 +150,20 @@ def test_a_benchmark_counts_in_the_unit_of_its_header(client, header):
     assert benchmark(client, f"{header}\n{rows}").tables[0].bus_gb_per_s == pytest.approx(10)
 
 
+def test_a_benchmark_takes_only_the_size_and_time_of_its_collective(client):
+    rows = "".join(f"8,{size},{micros(size)}\n" for size in SIZES)
+    for header in (
+        "start_time,size,time_us",
+        "group_size,bytes,time_us",
+        "setup_time,size,time",
+        "min_time,size,avg_time",
+    ):
+        assert benchmark(client, f"{header}\n{rows}").tables[0].bus_gb_per_s == pytest.approx(10), header
+    for header in ("run,size (elements),time_us", "cpu_time,size,gpu_time"):
+        with pytest.raises(orrery.InvalidInput, match="one column size, in bytes, and one column time"):
+            benchmark(client, f"{header}\n{rows}")
+
+
 def test_the_ranks_of_rccl_tests_are_processes(client):
     records = [{"name": "AllReduce", "ranks": 2, "gpusPerRank": 8, "size": size, "time": size / 1e4} for size in SIZES]
     csv = "\n".join(",".join(map(str, row)) for row in [records[0], *(record.values() for record in records)])
@@ -166,7 +182,10 @@ def test_a_log_may_start_with_a_printed_dictionary(client, printed):
 
 
 def test_an_imported_table_holds_only_runs():
-    text = "mode,world,alpha_us\n,ranks,us\ncalibrate,2,0.5\ncalibrate,4,1.5\nTotal,6,2\n,3,1\nExported today\n"
+    Path("all.csv").write_text("mode,world,alpha_us\n,2,0.5\n")
+    assert "all.csv:2" in refusal("calibration", "import", "all.csv")
+    text = "mode,world,alpha_us\nTotal,6,2\n,ranks,us\ncalibrate,2,0.5\ncalibrate,4,1.5\n"
+    text += "Average of runs,3,1\nStd dev,1,0.7\n,3,1\nExported today\n"
     Path("all.csv").write_text(text)
     (record,) = cli("calibration", "import", "all.csv")["calibrations"]
     assert [row["cells"][1] for row in record["table"]["rows"]] == ["2", "4"]

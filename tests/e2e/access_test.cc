@@ -109,6 +109,7 @@ TEST(Access, AServerRefusesToStartWithProtectionThatWouldNotWork) {
            {"--token-file ''", "--token-file"},
            {"--token-file spaced", "spaced:2: a line holds one token"},
            {"--token-file team/tokens --allow-root team", "any client could read it"},
+           {"--data-dir team/data --allow-root team", "any client could read it"},
            {"--tls-cert a.pem", "need each other"},
            {"--tls-client-ca a.pem", "--tls-client-ca needs --tls-cert"},
            {"--tls-cert a.key --tls-key a.key", "a.key holds no certificate"},

@@ -79,6 +79,16 @@ TEST(StoreFixture, WithoutItsDatabaseItIsRefusedUntouched) {
   ExpectTheFixturesContent(box);
 }
 
+TEST(StoreFixture, WithADamagedLogItIsRefusedAndLosesNothing) {
+  Sandbox box;
+  ASSERT_THAT(box.Shell("orrery topology switch:2 && orrery topology switch:4 && orrery server stop"), Succeeds());
+  ASSERT_THAT(box.Shell("log=$(ls $ORRERY_DATA_DIR/store/db/*.log) && cp $log whole && echo $log > name && "
+                        "printf XXXXXXXX | dd of=$log bs=1 seek=20 conv=notrunc"),
+              Succeeds());
+  EXPECT_THAT(box.Orrery("jobs list"), Exits(1, "checksum"));
+  EXPECT_THAT(box.Shell("cp whole $(cat name) && orrery jobs list | grep switch:4"), Succeeds());
+}
+
 TEST(Backup, AFolderThatIsGoneOrCannotBeListedFailsIt) {
   // A link to itself cannot be listed even by root.
   for (const std::string damage :

@@ -64,6 +64,9 @@ TEST(CalibrateRuns, ReadsATableAsItIsSaved) {
                        Fit("\xEF\xBB\xBFOur runs\r\n\r\nHidden;Heads;Layers;Global batch;Recompute;Iteration (s)\r\n"
                            "1024;16;4;2;TRUE;0,0505\r\n"));
   EXPECT_NEAR(saved.runs(0).predicted_ms(), clean.runs(0).predicted_ms(), 1e-6);
+  const std::string header = "hidden,heads,layers,global_batch,iteration_ms\n";
+  EXPECT_EQ(Fit(header + "-,-,-,sequences,ms\n1024,16,4,2,50.5\n")->runs(0).measured_ms(), 50.5);
+  EXPECT_THAT(Fit(header + ",,,,s\n1024,16,4,2,50.5\n"), IsBadInput("runs.csv:2: the unit 's'"));
   EXPECT_THAT(Fit("hidden,heads,layers,tp,global_batch,iteration_ms\n1024,16,4,3,2,50\n"),
               IsBadInput("runs.csv:2: --tp 3"));
   EXPECT_THAT(Fit("hidden,heads,layers,global_batch,iteration_ms\n1024,16,4,2,0\n"),

@@ -375,7 +375,7 @@ TEST_F(Resolving, TheResolvedFilesReadBackToTheSame) {
     *request.mutable_remote_memory() = InlineFile("m.json", files["remote_memory.json"]);
     Resolved second = Resolve();
     EXPECT_EQ(*simulate::ConfigFiles(second), written);
-    EXPECT_THAT(second.warnings.list(), IsEmpty());
+    EXPECT_THAT(second.warnings.list(), testing::Each(HasSubstr("fill them evenly")));
     for (size_t i = 0; i < settings.size(); ++i) {
       if (on_grid || settings[i].first != "network") {
         EXPECT_EQ(DescribeSettings(second)[i], settings[i]);
