@@ -5,7 +5,7 @@ add_subdirectory(support)
 
 orrery_test(base_test base base input ZLIB::ZLIB)
 orrery_test(core_test engine/core core)
-orrery_test(spot_test engine/spot spot report)
+orrery_test(spot_test engine/spot spot report simulate)
 orrery_test(cluster_inputs_test engine/cluster/inputs simulate)
 orrery_test(cluster_simulator_test engine/cluster/simulator simulate cluster_output)
 orrery_test(gnn_test engine/gnn gnn_import gnn_infer gnn_partition)

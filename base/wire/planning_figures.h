@@ -14,9 +14,27 @@ namespace orrery {
 
 inline constexpr int kMostSweepPoints = 100'000;
 
-// The best figure that a plan has for a layout.
-inline double StepMs(const v1::PlannedLayout& layout) {
-  return layout.has_flow_step_ms() ? layout.flow_step_ms() : layout.analytical_step_ms();
+// Of each cluster, in the plan's order.
+inline std::vector<const v1::PlannedLayout*> BestOfEachCluster(const v1::PlanResult& plan) {
+  std::vector<const v1::PlannedLayout*> best;
+  for (const v1::PlannedLayout& planned : plan.layouts()) {
+    const auto same = [&](const auto* other) { return other->training().cluster() == planned.training().cluster(); };
+    if (std::ranges::none_of(best, same)) best.push_back(&planned);
+  }
+  return best;
+}
+
+// "$812.50", "$3,413" or "$2,400,000".
+inline std::string DollarText(double dollars) {
+  if (dollars < 1000) return absl::StrFormat("$%.2f", dollars);
+  std::string text = absl::StrFormat("%.0f", dollars);
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  return "$" + text;
+}
+
+// In hours if it is short.
+inline std::string DayText(double days) {
+  return days < 2 ? FormatNanos(days * 86400e9) : absl::StrFormat("%.1f days", days);
 }
 
 // Column headings for the axes. One with a figure's name, such as "world", gets a suffix.

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "client/cli/commands.h"
 #include "client/cli/model_options.h"
+#include "client/cli/references.h"
 #include "client/cli/simulate_inputs.h"
 #include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
@@ -110,14 +111,18 @@ void AddRuns(Command& calibrate, Session& session) {
   v1::CalibrateRunsRequest& runs = *request->mutable_calibrate_runs();
   command.Argument(
       "CSV", Command::Count::kOne,
-      "Columns hidden, heads, layers, seq_len, tp, pp, dp, global_batch, micro_batch, recompute and iteration_ms",
+      "Columns such as model, seq_len, tp, pp, dp, global_batch, recompute, iteration_ms, memory_gib and outcome",
       [&runs](const std::string& path) {
         *runs.mutable_runs() = client::LocalFile(path);
         return absl::OkStatus();
       });
   DeclareClusterSource(command, [&runs] { return runs.mutable_cluster(); });
+  DeclareFramework(command, [&runs] { return runs.mutable_framework(); });
   DeclareTarget(command, [&runs] { return runs.mutable_target(); });
-  command.Action([&session, request] { return session.RunJob(*request); });
+  command.Action([&session, request] {
+    AddConfigReferences(*request->mutable_calibrate_runs());
+    return session.RunJob(*request);
+  });
 }
 
 }  // namespace

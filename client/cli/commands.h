@@ -42,6 +42,7 @@ class SweepResult;
 class TopologyResult;
 class TraceConvertResult;
 class TraceSummaryResult;
+class RunFigures;
 class TrainingFigures;
 class ValidateResult;
 }  // namespace orrery::v1
@@ -104,6 +105,7 @@ std::string Summary(const v1::CalibrateStepResult& result);
 std::string Summary(const v1::ValidateResult& result);
 std::string Summary(const v1::Prediction& prediction);
 std::string Summary(const v1::TrainingFigures& training);
+std::string Summary(const v1::RunFigures& run);
 std::string Summary(const v1::CalibrateRunsResult& result);
 std::string Summary(const v1::GenerateResult& result);
 std::string Summary(const v1::PlanResult& result);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -12,11 +13,12 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/input/text_table.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/cli/workload_files.h"
 #include "client/local_files.h"
-#include "orrery/v1/simulate.pb.h"
+#include "orrery/v1/planning.pb.h"
 #include "yaml-cpp/yaml.h"
 
 namespace orrery::cli {
@@ -140,6 +142,26 @@ bool ReplaceTopologyReference(const ConfigText& ns3_config, const Path& file, v1
   const std::string written = TopologyFileIn(ns3_config.text);
   if (!written.empty()) AddReference(written, {file}, request);
   return !written.empty();
+}
+
+void AddConfigReferences(v1::CalibrateRunsRequest& request) {
+  constexpr std::string_view kModelKey[] = {"model"};
+  const Path path = request.runs().name();
+  // Reading a pipe would use it up.
+  if (!IsFile(path)) return;
+  absl::StatusOr<TextTable> table =
+      TextTable::Parse(path.native(), SharedBytes::Read(path).value_or(SharedBytes()).view());
+  if (!table.ok() || !table->TakeHeader(kModelKey).ok()) return;
+  std::set<std::string_view> names;
+  for (const TableRow& row : table->rows()) names.insert(row.cell(table->Column("model").value_or(0)));
+  for (const std::string_view name : names) {
+    const Path beside = path.parent_path() / name;
+    const Path config = IsFile(beside) ? beside : beside / "config.json";
+    if (name.empty() || !IsFile(config)) continue;
+    v1::ReferencedFiles& reference = *request.add_configs();
+    reference.set_path(ToValidUtf8(name));
+    *reference.add_files() = client::LocalFile(config.native());
+  }
 }
 
 }  // namespace orrery::cli

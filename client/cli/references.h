@@ -11,8 +11,9 @@
 #include "base/os/file.h"
 
 namespace orrery::v1 {
+class CalibrateRunsRequest;
 class SimulateRequest;
-}
+}  // namespace orrery::v1
 
 namespace orrery::cli {
 
@@ -30,5 +31,8 @@ bool AddTopologyReference(const ConfigText& ns3_config, v1::SimulateRequest& req
 
 // Makes `file` stand in for the TOPOLOGY_FILE, which the engine reports. False if the configuration names none.
 bool ReplaceTopologyReference(const ConfigText& ns3_config, const Path& file, v1::SimulateRequest& request);
+
+// Adds the configs, or folders with one, that the column "model" of the table of runs names beside the table.
+void AddConfigReferences(v1::CalibrateRunsRequest& request);
 
 }  // namespace orrery::cli

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/cli/commands.h"
+#include "client/cli/model_options.h"
 #include "client/cli/spot_profile_text.h"
 #include "client/cli/terminal.h"
 #include "client/local_files.h"
@@ -29,6 +30,8 @@ struct SpotOptions {
   SpotRequest request;  // without the profile
   std::string step_simulation;
   uint32_t ranks_per_instance = 0;
+  v1::SimulateRequest generated;
+  std::optional<double> spot_price;
   std::vector<std::string> strategies;
   std::string fig_directory;
 
@@ -54,10 +57,20 @@ absl::StatusOr<v1::InputFile> ParseFile(std::string_view path) {
   return LocalFile(path);
 }
 
-void DeclareProfile(Command& command, v1::SpotProfileSource& profile) {
+void DeclareProfile(Command& command, SpotOptions& options) {
+  v1::SpotProfileSource& profile = options.profile;
   command.Section("The job; each of these overrides the ones above it");
-  command.Option("--model", "NAME", "GPT-2, GPT-2-original, BERT, ResNet, GNMT, VGG or AlexNet",
-                 Parsed(ParseText, [&](const std::string& name) { profile.set_model(name); }));
+  // The server tells a preset of a generated model from one of Bamboo's profiles.
+  command.Option("--model", "NAME",
+                 "GPT-2, GPT-2-original, BERT, ResNet, GNMT, VGG or AlexNet; or a model as for `orrery simulate`",
+                 [&options](const std::string& value) -> absl::Status {
+                   RETURN_IF_ERROR(ParseText(value).status());
+                   v1::SimulateRequest named;
+                   RETURN_IF_ERROR(NameModel(value, named));
+                   if (named.model().has_config()) return NameModel(value, options.generated);
+                   options.profile.set_model(named.model().preset());
+                   return absl::OkStatus();
+                 });
   command.Choices("GPT-2|GPT-2-original|BERT|ResNet|GNMT|VGG|AlexNet");
   command.Option("--calibration", "NAME", "A profile that `spot fit` stored",
                  Parsed(ParseText, [&](const std::string& name) { profile.mutable_calibration()->set_name(name); }));
@@ -69,19 +82,38 @@ void DeclareProfile(Command& command, v1::SpotProfileSource& profile) {
 
 void DeclareScenario(Command& command, SpotOptions& options) {
   SpotRequest& request = options.request;
-  DeclareProfile(command, options.profile);
+  DeclareProfile(command, options);
   command.Option(
       "--simulate-step", "'FLAGS'",
       "Take step times from `orrery simulate FLAGS` at each cluster size; {world} in --phys-topo is that size",
       options.step_simulation);
-  command.Option("--ranks-per-instance", "N", "GPUs on each instance, for --simulate-step [1]",
+  command.Option("--ranks-per-instance", "N",
+                 "GPUs on each instance [1 for --simulate-step; a host's for a generated model]",
                  Into(options.ranks_per_instance, ParseCount));
+
+  command.Section("A generated model");
+  DeclareGpus(command, options.generated);
+  DeclareClusterSource(command, [&options] { return options.generated.mutable_cluster(); });
+  command.Option("--spot-price", "DOLLARS", "For one GPU-hour on spot; --price is that of on-demand",
+                 Into(options.spot_price, ParseNonNegative));
+  DeclareModelOptions(command, options.generated);
 
   command.Section("The market");
   command.Option("--spot-instance-trace", "FILE", "An event CSV, a SkyPilot JSON file or a count log [hourly draws]",
                  Parsed(ParseFile, [&](const v1::InputFile& file) { *request.mutable_trace() = file; }));
-  command.Flag("--random-victims", "Draw which instance each removal in the trace takes [the named, or the newest]",
-               [&](bool on) { request.set_random_victims(on); });
+  command.Flag("--random-victims",
+               "Draw which instance each removal in the trace takes [the named, or the newest; in a comparison, drawn "
+               "for counts]",
+               [&](bool on) {
+                 request.set_random_victims(on);
+                 request.set_newest_victims(!on);
+               });
+  command.Option("--spot-price-history", "FILE", "The output of `aws ec2 describe-spot-price-history`",
+                 Parsed(ParseFile, [&](const v1::InputFile& file) { *request.mutable_price_history() = file; }));
+  command.Option("--zone", "NAME", "The zone to take from that, if it has several",
+                 Parsed(ParseText, [&](const std::string& name) { request.set_zone(name); }));
+  command.Option("--instance-type", "NAME", "The type, likewise",
+                 Parsed(ParseText, [&](const std::string& name) { request.set_instance_type(name); }));
   command.Option("--start-hour", "0..23", "The hour of day at which hourly draws start [0]",
                  Field(request, &SpotRequest::set_start_hour, ParseIndex));
   command.Option("--removal-probability", "P", "An instance's chance of preemption in each hour [by hour of day]",
@@ -92,6 +124,8 @@ void DeclareScenario(Command& command, SpotOptions& options) {
                  Field(request, &SpotRequest::set_mean_lifetime_ns, ParseTime));
   command.Option("--warning-period", "TIME", "How long before a preemption the job is told, such as 2min [0]",
                  Field(request, &SpotRequest::set_warning_period_ns, ParseTime));
+  command.Option("--detection-delay", "TIME", "How long the job hangs before it notices a loss without a warning [0]",
+                 Field(request, &SpotRequest::set_detection_delay_ns, ParseTime));
 
   command.Section("The runs");
   command.Option("--duration", "TIME", "When a run ends [12h, or at completion]",
@@ -113,7 +147,11 @@ void DeclareRecovery(Command& command, SpotOptions& options, const char* strateg
                      options.strategies.emplace_back(name);
                    }
                  }));
-  command.Choices("bamboo|checkpoint|elastic|deadline");
+  command.Choices("bamboo|checkpoint|elastic|deadline|on-demand");
+  command.Option("--on-demand-after-wait", "TIME", "Move to on-demand for good after waiting this long for instances",
+                 Field(options.request, &SpotRequest::set_on_demand_after_wait_ns, ParseTime));
+  command.Option("--on-demand-after-preemptions", "N", "The same after N preemptions that interrupt the job",
+                 Field(options.request, &SpotRequest::set_on_demand_after_preemptions, ParseCount));
   command.Option("--checkpoint-interval", "TIME", "Training time between checkpoints [Daly's best]",
                  Field(options.request, &SpotRequest::set_checkpoint_interval_ns, ParseTime));
 }
@@ -121,14 +159,23 @@ void DeclareRecovery(Command& command, SpotOptions& options, const char* strateg
 absl::StatusOr<SpotRequest> ScenarioOf(const SpotOptions& options) {
   SpotRequest request = options.request;
   *request.mutable_profile() = options.profile;
-  if (options.step_simulation.empty()) {
-    if (options.ranks_per_instance > 0) return BadInput("--ranks-per-instance goes with --simulate-step");
+  const bool describes_model = options.generated.ByteSizeLong() > 0;
+  if (options.step_simulation.empty() && !describes_model && !options.spot_price) {
+    if (options.ranks_per_instance > 0)
+      return BadInput("--ranks-per-instance goes with --simulate-step or a generated model");
     return request;
   }
   v1::SpotStepSimulation& simulation = *request.mutable_step_simulation();
-  ASSIGN_OR_RETURN(const std::vector<std::string> words, At("--simulate-step", SplitWords(options.step_simulation)));
-  ASSIGN_OR_RETURN(*simulation.mutable_simulation(), At("--simulate-step", ParseSimulation(words)));
+  if (!options.step_simulation.empty()) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> words, At("--simulate-step", SplitWords(options.step_simulation)));
+    ASSIGN_OR_RETURN(*simulation.mutable_simulation(), At("--simulate-step", ParseSimulation(words)));
+    if (describes_model && !simulation.simulation().has_model())
+      return BadInput(
+          "options such as --tp and --cluster go with a generated model, and --simulate-step gives another workload");
+  }
+  simulation.mutable_simulation()->MergeFrom(options.generated);
   simulation.set_ranks_per_instance(options.ranks_per_instance);
+  if (options.spot_price) simulation.set_spot_price(*options.spot_price);
   return request;
 }
 
@@ -168,7 +215,8 @@ absl::Status Compare(Session& session, const SpotOptions& options) {
 
 absl::Status Fit(Session& session, const SpotOptions& options) {
   if (options.request.ByteSizeLong() > 0 || !options.step_simulation.empty() || options.ranks_per_instance > 0 ||
-      !options.strategies.empty() || !options.fig_directory.empty()) {
+      !options.strategies.empty() || !options.fig_directory.empty() || options.generated.ByteSizeLong() > 0 ||
+      options.spot_price) {
     return BadInput("a fit runs no trials, and takes only the options in `orrery spot fit --help`");
   }
   v1::JobRequest request;
@@ -207,7 +255,8 @@ void AddSpotCommand(Command& program, Session& session) {
                                      "orrery spot --model GPT-2 --spot-instance-trace p3-trace.csv --generate-graphs\n"
                                      "orrery spot --model BERT --removal-probability 0.05 --deadline 24h --runs 1000");
   DeclareScenario(spot, *options);
-  DeclareRecovery(spot, *options, "NAME", "bamboo, checkpoint, elastic or deadline [bamboo]");
+  DeclareRecovery(spot, *options, "NAME",
+                  "bamboo, checkpoint, elastic, deadline or on-demand [bamboo; checkpoint for a generated model]");
   spot.Flag("--checkpoints", "Make bamboo pay for checkpoints and lost work, as the others always do",
             [&request](bool on) { request.set_checkpoints(on); });
   spot.Section("Output");
@@ -220,7 +269,7 @@ void AddSpotCommand(Command& program, Session& session) {
   spot.Action([&session, options] { return Simulate(session, *options); });
 
   Command& compare =
-      spot.Subcommand("compare", "Rank recovery strategies on the same traces",
+      spot.Subcommand("compare", "Rank recovery strategies on the same traces, and on-demand",
                       "orrery spot compare --model BERT --spot-instance-trace p3-trace.csv --deadline 24h --runs 1000");
   DeclareScenario(compare, *options);
   DeclareRecovery(compare, *options, "A,B,...", "Any of bamboo, checkpoint, elastic and deadline [all that apply]");
@@ -238,7 +287,7 @@ void AddSpotCommand(Command& program, Session& session) {
   fit.Option("--name", "NAME", "The name to store it under [that of the CSV]", options->name);
   fit.Flag("--replace", "Replace a calibration of that name", options->replace);
   fit.Option("-o,--output", "FILE", "Also write the profile as YAML", options->output);
-  DeclareProfile(fit, options->profile);
+  DeclareProfile(fit, *options);
   fit.Action([&session, options] { return Fit(session, *options); });
 }
 

@@ -139,39 +139,31 @@ std::string SimulatedSteps(const v1::SpotResult& result) {
 // Such as "$812.50 ±1.2%".
 std::string WithMargin(const v1::SpotResult& result, std::string_view field, Format format, double figure) {
   const v1::SpotInterval* interval = IntervalOf(result, field);
-  if (interval == nullptr || figure == 0) return format(figure);
+  if (interval == nullptr || figure == 0 || interval->high() == interval->low()) return format(figure);
   return absl::StrFormat("%s ±%.1f%%", format(figure), 100 * (interval->high() - figure) / figure);
 }
 
 std::string Ranking(const v1::SpotCompareResult& comparison) {
   const v1::SpotResult& best = comparison.ranking(0);
-  const v1::SpotOnDemand& on_demand = best.on_demand();
-  Rows rows(comparison.ranking_size() + 2);
-  const auto column = [&](const char* heading, const std::string& baseline, const auto& cell) {
+  Rows rows(comparison.ranking_size() + 1);
+  const auto column = [&](const char* heading, const auto& cell) {
     rows.front().emplace_back(heading);
     for (int i = 0; i < comparison.ranking_size(); ++i) rows[i + 1].push_back(cell(comparison.ranking(i)));
-    rows.back().push_back(baseline);
   };
   using Result = const v1::SpotResult&;
-  column("", "on-demand", [](Result result) { return result.strategy(); });
-  if (best.has_deadline_probability()) {
-    column("deadline met", "", [](Result result) { return SharePercent(result.deadline_probability()); });
-  }
+  column("", [](Result result) { return result.strategy(); });
+  if (best.has_deadline_probability())
+    column("deadline met", [](Result result) { return SharePercent(result.deadline_probability()); });
   if (best.has_finished_share()) {
-    column("cost", Dollars(on_demand.cost()),
-           [](Result result) { return WithMargin(result, "cost", Dollars, result.cost()); });
-    if (best.runs() > 1) column("p95", "", [](Result result) { return Dollars(result.cost_percentiles().p95()); });
-    column("finish time", Time(on_demand.elapsed_s()),
-           [](Result result) { return WithMargin(result, "elapsed_s", Time, result.elapsed_s()); });
-    if (best.runs() > 1) column("p95", "", [](Result result) { return Time(result.elapsed_s_percentiles().p95()); });
-    column("value", Figure(on_demand.value()), [](Result result) { return Figure(result.value()); });
+    column("cost", [](Result result) { return WithMargin(result, "cost", Dollars, result.cost()); });
+    if (best.runs() > 1) column("p95", [](Result result) { return Dollars(result.cost_percentiles().p95()); });
+    column("finish time", [](Result result) { return WithMargin(result, "elapsed_s", Time, result.elapsed_s()); });
+    if (best.runs() > 1) column("p95", [](Result result) { return Time(result.elapsed_s_percentiles().p95()); });
+    column("value", [](Result result) { return Figure(result.value()); });
   } else {
-    column("value", Figure(on_demand.value()),
-           [](Result result) { return WithMargin(result, "value", Figure, result.value()); });
-    column("samples/s", Figure(on_demand.samples_per_second()),
-           [](Result result) { return Figure(result.samples_per_second()); });
-    column("cost an hour", Dollars(on_demand.cost_per_hour()),
-           [](Result result) { return Dollars(result.cost_per_hour()); });
+    column("value", [](Result result) { return WithMargin(result, "value", Figure, result.value()); });
+    column("samples/s", [](Result result) { return Figure(result.samples_per_second()); });
+    column("cost an hour", [](Result result) { return Dollars(result.cost_per_hour()); });
   }
   return Table("lrrrrrr", rows);
 }

@@ -1,3 +1,3 @@
 find_package(Eigen3 CONFIG REQUIRED)
 
-orrery_library(calibration PUBLIC cluster_simulation trace PRIVATE document Eigen3::Eigen training)
+orrery_library(calibration PUBLIC cluster_simulation trace training PRIVATE document Eigen3::Eigen)

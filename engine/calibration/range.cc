@@ -22,9 +22,6 @@ using trace::RoughPercent;
 constexpr double kReplayError = 0.03;
 constexpr double kUnknownStepError = 0.1;
 
-// Four in five published runs lie this near to the step of a preset; docs/training.md lists them.
-constexpr double kPresetFaster = 1.04;
-constexpr double kPresetSlower = 1.67;
 // Four in five errors with a Laplace distribution, which the fit assumes, lie within ln 5 times their mean.
 constexpr double kFourFifthsInMeans = 1.61;
 // Kernels lose efficiency as their batch shrinks. At the high end, compute falls only with this power of the growth.
@@ -243,8 +240,8 @@ class Assessor {
   // The errors on whole runs include those of their collectives, so the range is the wider of the two, not the sum.
   void AddModelError() {
     const v1::RunsCalibration* fit = evidence_.runs;
-    double faster = kPresetFaster;
-    double slower = kPresetSlower;
+    double faster = 1 / evidence_.model_range.low;
+    double slower = evidence_.model_range.high;
     if (fit != nullptr) {
       const double error =
           std::max(fit->has_held_out_error() ? fit->held_out_error() : kUnknownStepError, fit->fit_error());

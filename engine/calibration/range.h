@@ -11,6 +11,7 @@
 #include "engine/cluster/config/scenario.h"
 #include "engine/cluster/simulation/outcome.h"
 #include "engine/core/job_context.h"
+#include "engine/training/framework.h"
 
 namespace orrery::v1 {
 class NetworkCalibration;
@@ -29,6 +30,7 @@ struct Evidence {
   const v1::StepCalibration* score = nullptr;
   const v1::NetworkCalibration* network = nullptr;
   const v1::RunsCalibration* runs = nullptr;
+  training::StepRange model_range;  // of a generated model that no runs have calibrated
   // Set if the replay is the workload: how long each of its collectives took in the simulation.
   Timing timing;
   double comm_scale = 1;

@@ -26,17 +26,44 @@ const v1::SimulateResult* SimulationOf(const v1::JobResult& result) {
   return result.has_simulate() ? &result.simulate() : nullptr;
 }
 
-Figures TrainingAnswer(double step_ms, const v1::TrainingFigures& training) {
-  return {{"step", FormatMillis(step_ms)},
-          {"GPUs", absl::StrCat(training.layout().world())},
-          {"tokens a second", ShortNumber(training.tokens_per_second())},
-          {"MFU", Percent(training.mfu())},
-          {"bubble", Percent(training.bubble())},
-          {"memory of a GPU", FormatBytes(training.memory_bytes()) + (training.fits() ? "" : ", too much")}};
+// Every stored plan has this field; one that 0.1.0 stored has no step_ms.
+double StepMs(const v1::PlannedLayout& planned) { return planned.analytical_step_ms(); }
+
+// Of a SimulateResult or a PlannedLayout. Time and cost lead.
+Figures TrainingAnswer(const auto& result, double step_ms) {
+  const v1::TrainingFigures& training = result.training();
+  Figures figures;
+  if (result.has_run()) figures.emplace_back("time", DayText(result.run().days()));
+  if (result.run().has_cost()) figures.emplace_back("cost", DollarText(result.run().cost()));
+  figures.emplace_back("step", FormatMillis(step_ms));
+  if (result.has_prediction()) {
+    figures.emplace_back("likely range", absl::StrCat(FormatMillis(result.prediction().low_ms()), " to ",
+                                                      FormatMillis(result.prediction().high_ms())));
+  }
+  figures.insert(figures.end(),
+                 {{"GPUs", absl::StrCat(training.layout().world())},
+                  {"tokens a second", ShortNumber(training.tokens_per_second())},
+                  {"MFU", Percent(training.mfu())},
+                  {"bubble", Percent(training.bubble())},
+                  {"memory of a GPU", FormatBytes(training.memory_bytes()) + (training.fits() ? "" : ", too much")}});
+  return figures;
+}
+
+Figures SpotAnswer(const v1::SpotResult& spot) {
+  Figures figures;
+  if (spot.has_finished_share())
+    figures = {{"finish time", DayText(spot.elapsed_s() / 86400)}, {"cost", DollarText(spot.cost())}};
+  if (spot.has_deadline_probability()) figures.emplace_back("deadline met", Percent(spot.deadline_probability()));
+  figures.insert(figures.end(), {{"samples a second", ShortNumber(spot.samples_per_second())},
+                                 {"cost an hour", ShortNumber(spot.cost_per_hour())},
+                                 {"value", ShortNumber(spot.value())},
+                                 {"preemptions", ShortNumber(spot.preemptions())},
+                                 {"fatal failures", ShortNumber(spot.fatal_failures())}});
+  return figures;
 }
 
 Figures SimulationAnswer(const v1::SimulateResult& result) {
-  if (result.has_training()) return TrainingAnswer(result.step_ms(), result.training());
+  if (result.has_training()) return TrainingAnswer(result, result.step_ms());
   Figures figures = {
       {"step", FormatMillis(result.step_ms())}, {"GPUs", absl::StrCat(result.world())}, {"network", result.backend()}};
   if (result.has_prediction()) {
@@ -52,7 +79,7 @@ Figures AnswerOf(const v1::JobResult& result) {
     return simulation->dry_run() ? Figures() : SimulationAnswer(*simulation);
   if (result.plan().layouts_size() > 0) {
     const v1::PlannedLayout& best = result.plan().layouts(0);
-    return TrainingAnswer(StepMs(best), best.training());
+    return TrainingAnswer(best, StepMs(best));
   }
   if (result.has_sweep()) {
     const auto failed =
@@ -67,14 +94,8 @@ Figures AnswerOf(const v1::JobResult& result) {
     if (fit.has_held_out_error()) figures.emplace_back("error on unseen runs", Percent(fit.held_out_error()));
     return figures;
   }
-  if (result.has_spot()) {
-    const v1::SpotResult& spot = result.spot();
-    return {{"samples a second", ShortNumber(spot.samples_per_second())},
-            {"cost an hour", ShortNumber(spot.cost_per_hour())},
-            {"value", ShortNumber(spot.value())},
-            {"preemptions", ShortNumber(spot.preemptions())},
-            {"fatal failures", ShortNumber(spot.fatal_failures())}};
-  }
+  if (result.has_spot()) return SpotAnswer(result.spot());
+  if (result.spot_compare().ranking_size() > 0) return SpotAnswer(result.spot_compare().ranking(0));
   if (result.has_gnn_infer()) {
     const v1::GnnInferResult& gnn = result.gnn_infer();
     return {{"model", gnn.set().architecture()},
@@ -109,25 +130,6 @@ void AddSimulationDetails(const v1::SimulateResult& result, Page& page) {
   for (const std::string& caveat : result.prediction().caveats()) page.Warning(caveat);
 }
 
-void AddPlan(const v1::PlanResult& plan, Page& page) {
-  page.Code(plan.layouts(0).options());
-  page.Paragraph(absl::StrJoin(plan.explanation(), " "));
-  std::vector<Lane> lanes;
-  report::Table table = {{"options", "analytical", "flow", "MFU", "memory"}};
-  for (const v1::PlannedLayout& planned : plan.layouts()) {
-    const v1::TrainingFigures& training = planned.training();
-    const v1::Layout& layout = training.layout();
-    lanes.push_back(BreakdownOf(training, absl::StrCat("tp ", layout.tp(), ", cp ", layout.cp(), ", pp ", layout.pp(),
-                                                       ", ep ", layout.ep(), ", dp ", layout.dp())));
-    table.push_back({planned.options(), FormatMillis(planned.analytical_step_ms()),
-                     planned.has_flow_step_ms() ? FormatMillis(planned.flow_step_ms()) : "", Percent(training.mfu()),
-                     FormatBytes(training.memory_bytes())});
-  }
-  AddBars("Layouts", "ms", std::move(lanes), page);
-  page.AddTable(table);
-  AddMemoryChart(plan.layouts(0).training(), page);
-}
-
 // Each column is a name that some row has.
 void AddRows(const std::vector<Figures>& rows, Page& page) {
   report::Table table(1);
@@ -144,6 +146,46 @@ void AddRows(const std::vector<Figures>& rows, Page& page) {
   page.AddTable(table);
   if (rows.size() > kMostRows)
     page.Paragraph(absl::StrCat("And ", rows.size() - kMostRows, " more rows, in the job's sweep.csv."));
+}
+
+Figures Labelled(std::string label, Figures figures) {
+  figures.insert(figures.begin(), {"", std::move(label)});
+  return figures;
+}
+
+void AddPlan(const v1::PlanResult& plan, Page& page) {
+  const std::vector<const v1::PlannedLayout*> best = BestOfEachCluster(plan);
+  std::vector<Figures> clusters;
+  for (const v1::PlannedLayout* planned : best) {
+    clusters.push_back(Labelled(planned->training().cluster(), TrainingAnswer(*planned, StepMs(*planned))));
+    // It is the same for all, and the table is wide.
+    std::erase_if(clusters.back(), [](const auto& figure) { return figure.first == "GPUs"; });
+  }
+  if (best.size() > 1) AddRows(clusters, page);
+  for (const v1::PlannedLayout* planned : best) {
+    page.Paragraph(absl::StrCat("On ", planned->training().cluster(), ": ", planned->options()));
+    for (const std::string& variable : planned->launch_environment()) page.Code("export " + variable);
+    if (!planned->launch().empty()) page.Code(planned->launch());
+    if (planned == best.front()) page.Paragraph(absl::StrJoin(plan.explanation(), " "));
+  }
+  std::vector<Lane> lanes;
+  std::vector<Figures> rows;
+  for (const v1::PlannedLayout& planned : plan.layouts()) {
+    const v1::TrainingFigures& training = planned.training();
+    const v1::Layout& layout = training.layout();
+    const std::string cluster = best.size() > 1 ? training.cluster() + ": " : "";
+    lanes.push_back(BreakdownOf(training, absl::StrCat(cluster, "tp ", layout.tp(), ", cp ", layout.cp(), ", pp ",
+                                                       layout.pp(), ", ep ", layout.ep(), ", dp ", layout.dp())));
+    Figures& row = rows.emplace_back(Figures{{"options", cluster + planned.options()},
+                                             {"step", FormatMillis(StepMs(planned))},
+                                             {"MFU", Percent(training.mfu())},
+                                             {"memory", absl::StrCat(FormatBytes(training.memory_bytes()), " of ",
+                                                                     FormatBytes(training.memory_limit_bytes()))}});
+    if (planned.has_flow_step_ms()) row.emplace_back("on flows", FormatMillis(planned.flow_step_ms()));
+  }
+  AddBars("Layouts", "ms", std::move(lanes), page);
+  AddRows(rows, page);
+  AddMemoryChart(plan.layouts(0).training(), page);
 }
 
 void AddSweep(const v1::SweepResult& sweep, Page& page) {
@@ -169,6 +211,44 @@ Lane SpotBreakdown(const v1::SpotTimes& time, std::string label) {
   return lane;
 }
 
+void AddRanking(const v1::SpotCompareResult& comparison, Page& page) {
+  page.Paragraph(absl::StrCat(comparison.ranking(0).strategy(), " ranks first by ", comparison.ranked_by(), "."));
+  std::vector<Figures> rows;
+  std::vector<Lane> costs;
+  std::vector<Lane> times;
+  for (const v1::SpotResult& result : comparison.ranking()) {
+    rows.push_back(Labelled(result.strategy(), SpotAnswer(result)));
+    costs.push_back({result.strategy(), DollarText(result.cost()), {{0, result.cost(), ""}}});
+    times.push_back(SpotBreakdown(result.time(), result.strategy()));
+  }
+  AddRows(rows, page);
+  for (const v1::SpotUnfinished& unfinished : comparison.unfinished())
+    page.Paragraph(absl::StrCat(unfinished.strategy(), " can never finish: ", unfinished.reason()));
+  AddBars("Cost", "dollars", std::move(costs), page);
+  AddBars("Where the time goes", "hours", std::move(times), page);
+}
+
+// What each job is about, with its id only where that would not tell it from another.
+std::vector<std::string> LabelsOf(const v1::ReportRequest& request, const std::vector<v1::JobResult>& results) {
+  std::vector<std::string> subjects;
+  for (const v1::JobResult& result : results) {
+    const v1::TrainingFigures& training =
+        result.plan().layouts().empty() ? result.simulate().training() : result.plan().layouts(0).training();
+    const v1::SpotResult& spot =
+        result.spot_compare().ranking().empty() ? result.spot() : result.spot_compare().ranking(0);
+    subjects.push_back(training.has_layout() ? absl::StrCat(training.model(), " on ", training.layout().world(), " x ",
+                                                            training.cluster())
+                       : spot.runs() > 0     ? absl::StrCat(spot.model(), " with ", spot.strategy())
+                                             : "");
+  }
+  std::vector<std::string> labels = subjects;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (subjects[i].empty() || std::ranges::count(subjects, subjects[i]) > 1)
+      absl::StrAppend(&labels[i], subjects[i].empty() ? "Job " : ", job ", request.jobs(static_cast<int>(i)).id());
+  }
+  return labels;
+}
+
 absl::Status AddArtifacts(const v1::ReportedJob& job, FileSource& files, Page& page, Warnings& warnings) {
   for (const v1::InputFile& file : job.artifacts()) {
     ASSIGN_OR_RETURN(const std::unique_ptr<FileContent> content, files.Open(file));
@@ -187,20 +267,19 @@ void AddWarnings(const v1::JobResult& result, Page& page) {
   for (const auto* warnings :
        {&result.simulate().warnings(), &result.calibrate_step().warnings(), &result.plan().warnings(),
         &result.sweep().warnings(), &result.calibrate_runs().warnings(), &result.spot().warnings(),
-        &result.gnn_infer().warnings()}) {
+        &result.spot_compare().warnings(), &result.gnn_infer().warnings()}) {
     for (const std::string& warning : *warnings) page.Warning(warning);
   }
 }
 
-void AddComparison(const v1::ReportRequest& request, const std::vector<v1::JobResult>& results, Page& page) {
+void AddComparison(const std::vector<std::string>& labels, const std::vector<v1::JobResult>& results, Page& page) {
   std::map<std::string, std::vector<Figures>> rows_by_first_figure;
   std::vector<Lane> steps;
   std::vector<Lane> spots;
   for (size_t i = 0; i < results.size(); ++i) {
-    const std::string label = "job " + request.jobs(static_cast<int>(i)).id();
+    const std::string& label = labels[i];
     const Figures answer = AnswerOf(results[i]);
-    Figures& row = rows_by_first_figure[answer[0].first].emplace_back(answer);
-    row.insert(row.begin(), {"", label});
+    rows_by_first_figure[answer[0].first].push_back(Labelled(label, answer));
     if (const v1::SimulateResult* simulation = SimulationOf(results[i]))
       steps.push_back(BreakdownOf(*simulation, label));
     if (results[i].has_plan()) steps.push_back(BreakdownOf(results[i].plan().layouts(0).training(), label));
@@ -223,17 +302,18 @@ absl::StatusOr<v1::ReportResult> Report(const v1::ReportRequest& request, const 
       return BadInput("job ", job.id(), ": its result is damaged");
     if (!AnswerOf(results.back()).empty()) continue;
     return BadInput("job ", job.id(), " has nothing to draw; a report shows simulate, plan, sweep, calibrate step, ",
-                    "calibrate runs, spot and gnn infer");
+                    "calibrate runs, spot, spot compare and gnn infer");
   }
 
   Page page;
   Warnings warnings;
-  if (results.size() > 1) AddComparison(request, results, page);
+  const std::vector<std::string> labels = LabelsOf(request, results);
+  if (results.size() > 1) AddComparison(labels, results, page);
   for (size_t i = 0; i < results.size(); ++i) {
     const v1::ReportedJob& job = request.jobs(static_cast<int>(i));
     const v1::JobResult& result = results[i];
     const v1::SimulateResult* simulation = SimulationOf(result);
-    if (results.size() > 1) page.Heading("Job " + job.id());
+    if (results.size() > 1 || !labels[i].starts_with("Job ")) page.Heading(labels[i]);
     page.Answer(AnswerOf(result));
     if (!job.description().empty()) page.Code(job.description());
     AddWarnings(result, page);
@@ -242,6 +322,7 @@ absl::StatusOr<v1::ReportResult> Report(const v1::ReportRequest& request, const 
     RETURN_IF_ERROR(AddArtifacts(job, context.files, page, warnings));
     if (simulation != nullptr) AddSimulationDetails(*simulation, page);
     if (result.has_plan()) AddPlan(result.plan(), page);
+    if (result.has_spot_compare()) AddRanking(result.spot_compare(), page);
     if (result.has_sweep()) AddSweep(result.sweep(), page);
     if (result.has_gnn_infer()) AddLayerChart(result.gnn_infer(), page);
     if (result.has_calibrate_runs()) AddFitChart(result.calibrate_runs(), page);

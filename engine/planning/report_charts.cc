@@ -142,13 +142,15 @@ absl::StatusOr<LaneChart> TimelineChart(std::string_view file, std::string_view 
 
 void AddMemoryChart(const v1::TrainingFigures& training, report::Page& page) {
   const auto gib = [](int64_t bytes) { return static_cast<double>(bytes) / kGiB; };
-  LaneChart chart{"Memory of a GPU", "GiB; the dashed line is what a GPU has", {}, gib(training.memory_limit_bytes())};
+  LaneChart chart{
+      "Memory of a GPU", "GiB; the dashed line is what a GPU has for tensors", {}, gib(training.memory_limit_bytes())};
   for (const v1::StageFigures& stage : training.stages()) {
     Lane lane{absl::StrCat("stage ", chart.lanes.size()), FormatBytes(stage.memory_bytes())};
     lane.Stack(gib(stage.weight_bytes()), "weights");
     lane.Stack(gib(stage.gradient_bytes()), "gradients");
     lane.Stack(gib(stage.optimizer_bytes()), "optimizer");
     lane.Stack(gib(stage.activation_bytes()), "activations");
+    lane.Stack(gib(stage.temporary_bytes()), "temporaries");
     chart.lanes.push_back(std::move(lane));
   }
   if (!chart.lanes.empty()) page.Chart("memory", RenderSvg(chart));
@@ -219,6 +221,7 @@ void AddFitChart(const v1::CalibrateRunsResult& fit, report::Page& page) {
   report::Line runs{.stroke = report::Stroke::kNone, .dots = true};
   double longest = 0;
   for (const v1::FittedRun& run : fit.runs()) {
+    if (run.measured_ms() == 0 || run.outlier()) continue;
     runs.points.push_back({run.measured_ms(), run.predicted_ms()});
     longest = std::max(longest, run.measured_ms());
   }

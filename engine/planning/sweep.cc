@@ -33,6 +33,8 @@ absl::Status Simulate(const v1::SimulateRequest& request, const JobContext& cont
   Add(row, "bubble", training.bubble());
   Add(row, "memory_bytes", static_cast<double>(training.memory_bytes()));
   Add(row, "fits", training.fits() ? 1 : 0);
+  if (result.has_run()) Add(row, "days", result.run().days());
+  if (result.run().has_cost()) Add(row, "cost", result.run().cost());
   return absl::OkStatus();
 }
 

@@ -24,7 +24,7 @@ dd { margin: 0; font-size: 1.5em; font-weight: 600 }
 .table { overflow-x: auto }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; margin: 1em 0 }
 th, td { text-align: right; padding: 0.25em 0.7em; border-bottom: 1px solid #e6e6e6 }
-.short { white-space: nowrap }
+td.short { white-space: nowrap }
 th:first-child, td:first-child { text-align: left }
 figure { margin: 1.2em 0 }
 figcaption { text-align: right; font-size: 12px }

@@ -79,6 +79,7 @@ absl::Status Assess(const Resolved& resolved, const Outcome& outcome, const JobC
                                  .score = resolved.scenario.workload.symmetric ? nullptr : calibrations.step,
                                  .network = calibrations.network,
                                  .runs = calibrations.runs,
+                                 .model_range = resolved.source->range(),
                                  .comm_scale = request.workload.chakra.comm_scale,
                                  .strong_scaling = request.workload.strong_scaling,
                                  .is_one_collective = request.workload.Is<CollectiveInput>()};
@@ -96,6 +97,11 @@ absl::Status Assess(const Resolved& resolved, const Outcome& outcome, const JobC
   if (request.workload.Is<const v1::KinetoTraces*>())
     evidence.timing = own_network ? OwnTiming(*replay, curves) : SimulatedTiming(result);
   ASSIGN_OR_RETURN(*result.mutable_prediction(), calibration::Assess(result, evidence, context));
+  if (result.has_run() && result.step_ms() > 0) {
+    v1::RunFigures& run = *result.mutable_run();
+    run.set_low_days(run.days() * result.prediction().low_ms() / result.step_ms());
+    run.set_high_days(run.days() * result.prediction().high_ms() / result.step_ms());
+  }
   if (result.prediction().has_expansion() && result.prediction().verdict() == calibration::kDoNotExtrapolate) {
     warnings.Add("this extrapolates against the calibration's verdict: ", result.prediction().reason());
   }

@@ -93,7 +93,9 @@ absl::Status ResolveLinks(Resolved& out) {
   NetworkRequest& network = out.request.network;
   const uint32_t world = out.scenario.workload.world();
   if (network.kind == NetworkKind::kCluster) {
-    ASSIGN_OR_RETURN(network.fabric, FabricOf(ClusterOf(*out.request.hardware), world));
+    const training::Hardware& hardware = *out.request.hardware;
+    const uint32_t domain = out.scenario.workload.symmetric ? SegmentOf(hardware, world) : hardware.domain_gpus;
+    ASSIGN_OR_RETURN(network.fabric, FabricOf(ClusterOf(hardware, domain), world));
   } else if (network.kind == NetworkKind::kOneSwitch) {
     network.fabric = OneSwitch(world);
     out.warnings.Add("no network is given, so all ranks share one switch, with links of 400Gbps and 1us");

@@ -5,8 +5,10 @@
 #include "engine/simulate/workload_source.h"
 #include "engine/training/figures.h"
 #include "engine/training/graphs.h"
+#include "engine/training/layout_text.h"
 #include "engine/training/pricing.h"
 #include "engine/training/training.h"
+#include "engine/training/whole_run.h"
 
 namespace orrery::simulate {
 namespace {
@@ -26,15 +28,17 @@ class ModelSource final : public WorkloadSource {
         (request.calibrations.network != nullptr || !request.network.is_measured())) {
       warnings.Add("the step calibration has no effect: a generated model takes only its network, and has another");
     }
-    const training::Hardware& hardware = *request.hardware;
-    ASSIGN_OR_RETURN(model_, training::ReadModel(given_, context.files, warnings));
-    ASSIGN_OR_RETURN(const training::Layout layout, ResolveLayout(given_.layout(), model_));
-    WarnOfChoices(given_.layout(), model_, layout, hardware, warnings);
-    ASSIGN_OR_RETURN(program_, MakeProgram(model_, layout, hardware, asked.chakra.comm_scale));
+    ASSIGN_OR_RETURN(setup_, ReadSetup(given_, *request.hardware, request.calibrations.runs, context.files, warnings));
+    const training::Model& model = setup_.model;
+    ASSIGN_OR_RETURN(const training::Layout layout, ResolveLayout(given_.layout(), model, setup_.framework));
+    ASSIGN_OR_RETURN(blocks_, MakeBlocks(setup_.With(layout), asked.chakra.comm_scale));
+    WarnOfChoices(given_, setup_.With(layout), blocks_, warnings);
+    ASSIGN_OR_RETURN(program_, MakeProgram(setup_.With(layout), blocks_, asked.chakra.comm_scale));
 
-    LoadedWorkload loaded{.description = absl::StrCat(model_.name, " with ", model_.sequence, " tokens a sequence and ",
-                                                      model_.flash_attention ? "flash" : "standard", " attention on ",
-                                                      hardware.gpu, ": ", OptionsOf(layout)),
+    LoadedWorkload loaded{.description = absl::StrCat(model.name, " with ", model.sequence, " tokens a sequence and ",
+                                                      model.flash_attention ? "flash" : "standard", " attention, by ",
+                                                      setup_.framework.name, " on ", setup_.hardware.gpu, ": ",
+                                                      OptionsOf(layout, model, setup_.framework)),
                           .recorded_world = layout.world()};
     ASSIGN_OR_RETURN(loaded.workload, WorkloadOf(program_));
     for (uint32_t stage = 0; stage < std::min(layout.pp, kStagesInTimeline); ++stage) {
@@ -60,8 +64,12 @@ class ModelSource final : public WorkloadSource {
     };
     ASSIGN_OR_RETURN(const training::Program program, Priced(program_, scenario.compute_scale, cost_of));
     v1::TrainingFigures& figures = *result.mutable_training();
-    DescribeStep(model_, *request.hardware, program, result.wall_ns(), request.network.kind == NetworkKind::kCluster,
-                 figures);
+    const training::Recipe recipe = setup_.With(program.layout);
+    DescribeStep(recipe, blocks_, program, result.wall_ns(), request.network.kind == NetworkKind::kCluster, figures);
+    if (given_.run().has_tokens()) {
+      ASSIGN_OR_RETURN(*result.mutable_run(),
+                       DescribeRun(given_.run(), recipe, blocks_, result.wall_ns(), context.stop));
+    }
     if (const v1::RunsCalibration* fit = request.calibrations.runs) {
       figures.set_calibration_error(fit->has_held_out_error() ? fit->held_out_error() : fit->fit_error());
     }
@@ -71,9 +79,14 @@ class ModelSource final : public WorkloadSource {
     return timeline ? context.artifacts.Write("pipeline.json", *timeline) : absl::OkStatus();
   }
 
+  training::StepRange range() const override {
+    return setup_.model.experts() != nullptr ? setup_.framework.expert_range : setup_.framework.dense_range;
+  }
+
  private:
   const v1::TrainingWorkload& given_;
-  training::Model model_;
+  training::Setup setup_;
+  training::Blocks blocks_;
   training::Program program_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "engine/simulate/request.h"
 #include "engine/trace/replay.h"
+#include "engine/training/framework.h"
 
 namespace orrery::simulate {
 
@@ -28,6 +29,9 @@ class WorkloadSource {
 
   // The real run that the workload stands for, or null.
   virtual const trace::Replay* replay() const { return nullptr; }
+
+  // How far real steps lie from a generated one.
+  virtual training::StepRange range() const { return {}; }
 
   // Adds what only this kind of workload has to the result, and to the artifacts.
   virtual absl::Status AddFigures(const Request& /*request*/, const Scenario& /*scenario*/, const Outcome& /*outcome*/,

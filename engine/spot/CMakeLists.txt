@@ -1,3 +1,5 @@
 find_package(muparser CONFIG REQUIRED)
 
-orrery_library(spot PUBLIC core PRIVATE document report simulate muparser::muparser absl::time absl::flat_hash_map)
+add_subdirectory(trial)
+
+orrery_library(spot PUBLIC spot_trial PRIVATE document report simulate muparser::muparser absl::time absl::flat_hash_map)

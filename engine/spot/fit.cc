@@ -11,10 +11,10 @@
 #include "base/text.h"
 #include "engine/core/warnings.h"
 #include "engine/spot/curve_fit.h"
-#include "engine/spot/limits.h"
 #include "engine/spot/profile.h"
 #include "engine/spot/spot.h"
 #include "engine/spot/timing_model.h"
+#include "engine/spot/trial/limits.h"
 
 namespace orrery::spot {
 namespace {

@@ -14,8 +14,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/document/document.h"
-#include "engine/spot/limits.h"
 #include "engine/spot/timing_model.h"
+#include "engine/spot/trial/limits.h"
 #include "orrery/v1/spot.pb.h"
 
 namespace orrery::spot {
@@ -215,7 +215,7 @@ absl::StatusOr<v1::SpotProfile> BuiltInProfile(std::string_view name) {
     return profile;
   }
   return BadInput("unknown model ", Quoted(name), "; the built-in ones are ", absl::StrJoin(names, ", "),
-                  ", and --profile takes your own");
+                  ", --profile takes your own, and a model of `orrery simulate --model` is generated");
 }
 
 std::vector<const FieldDescriptor*> FieldsOf(const v1::SpotProfile& profile) {

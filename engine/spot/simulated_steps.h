@@ -3,11 +3,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/spot/generated_job.h"
 #include "engine/spot/scenario.h"
-
-namespace orrery::v1 {
-class SpotStepSimulation;
-}
 
 namespace orrery::spot {
 
@@ -16,5 +13,10 @@ namespace orrery::spot {
 absl::StatusOr<std::vector<SimulatedStep>> SimulateSteps(const v1::SpotStepSimulation& simulation,
                                                          const ModelNeeds& needs, const JobContext& context,
                                                          v1::SpotProfile& profile, Warnings& warnings);
+
+// The same, with the times of checkpoints where the profile has none.
+absl::StatusOr<std::vector<SimulatedStep>> SimulateSteps(const GeneratedJob& job, const ModelNeeds& needs,
+                                                         const JobContext& context, v1::SpotProfile& profile,
+                                                         Warnings& warnings);
 
 }  // namespace orrery::spot

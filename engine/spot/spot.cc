@@ -46,18 +46,6 @@ absl::Status AddTable(Scenario scenario, const StrategyKind& strategy, const Job
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<const StrategyKind*>> ChooseStrategies(const v1::SpotCompareRequest& request) {
-  std::vector<const StrategyKind*> strategies;
-  for (const std::string& name : request.strategies()) {
-    ASSIGN_OR_RETURN(const StrategyKind* strategy, FindStrategy(name));
-    if (std::ranges::count(strategies, strategy) == 0) strategies.push_back(strategy);
-  }
-  if (!strategies.empty()) return strategies;
-  strategies = {&kBamboo, &kCheckpoint, &kElastic};
-  if (request.scenario().has_deadline_ns()) strategies.push_back(&kDeadline);
-  return strategies;
-}
-
 void Rank(const Scenario& scenario, v1::SpotCompareResult& comparison) {
   const bool to_completion = scenario.steps != kNever;
   const auto badness = [&](const v1::SpotResult& result) {
@@ -76,8 +64,9 @@ void Rank(const Scenario& scenario, v1::SpotCompareResult& comparison) {
 
 absl::StatusOr<v1::SpotResult> Simulate(const v1::SpotRequest& request, const JobContext& context) {
   Warnings warnings;
-  ASSIGN_OR_RETURN(const StrategyKind* strategy, FindStrategy(request.strategy()));
-  ASSIGN_OR_RETURN(Scenario scenario, ResolveScenario(request, {&strategy, 1}, context, warnings));
+  const std::span<const std::string> named(&request.strategy(), request.strategy().empty() ? 0 : 1);
+  ASSIGN_OR_RETURN(Scenario scenario, ResolveScenario(request, named, /*compares=*/false, context, warnings));
+  const StrategyKind* strategy = scenario.strategies[0];
   FirstRun first_run;
   ASSIGN_OR_RETURN(v1::SpotResult result,
                    RunOrRefuse(scenario, *strategy, context, request.generate_graphs() ? &first_run : nullptr));
@@ -96,10 +85,10 @@ absl::StatusOr<v1::SpotCompareResult> Compare(const v1::SpotCompareRequest& requ
   }
   shared.set_checkpoints(true);
   Warnings warnings;
-  ASSIGN_OR_RETURN(const std::vector<const StrategyKind*> strategies, ChooseStrategies(request));
-  ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(shared, strategies, context, warnings));
+  const std::vector<std::string> named(request.strategies().begin(), request.strategies().end());
+  ASSIGN_OR_RETURN(const Scenario scenario, ResolveScenario(shared, named, /*compares=*/true, context, warnings));
   v1::SpotCompareResult comparison;
-  for (const StrategyKind* strategy : strategies) {
+  for (const StrategyKind* strategy : scenario.strategies) {
     absl::StatusOr<v1::SpotResult> result = RunStudy(scenario, *strategy, context);
     if (NeverFinishes(result.status())) {
       v1::SpotUnfinished& unfinished = *comparison.add_unfinished();

@@ -47,11 +47,15 @@ TrialPlan PlanFor(const Scenario& scenario, const StrategyKind& strategy) {
   TrialPlan plan{.model = &scenario.model,
                  .strategy = &strategy,
                  .goal = {.steps = scenario.steps,
-                          .checkpoints = scenario.checkpoints || &strategy != &kBamboo,
+                          .checkpoints = &strategy != &kOnDemand && (scenario.checkpoints || &strategy != &kBamboo),
                           .deadline = scenario.deadline},
                  .duration = scenario.duration,
-                 .warning_period = scenario.warning_period};
-  if (scenario.duration == kNever && !strategy.rents) plan.patience = Patience(scenario);
+                 .warning_period = scenario.warning_period,
+                 .price_history = scenario.price_history ? &*scenario.price_history : nullptr,
+                 .longest_wait = scenario.longest_wait,
+                 .most_interruptions = scenario.most_interruptions};
+  if (scenario.duration == kNever && !strategy.rents)
+    plan.patience = Patience(scenario) + (scenario.longest_wait != kNever ? scenario.longest_wait : 0);
   if (scenario.trace) plan.prices = scenario.trace->prices;
   return plan;
 }
@@ -60,7 +64,7 @@ TrialPlan PlanFor(const Scenario& scenario, const StrategyKind& strategy) {
 // is added, so that a strategy does not skip its checkpoints because it happened to see none.
 absl::StatusOr<Nanos> MeanTimeBetweenFailures(const Scenario& scenario, TrialPlan plan, const JobContext& context) {
   const bool rents = plan.strategy->rents;
-  plan.patience = kNever;
+  plan.patience = plan.longest_wait = plan.most_interruptions = kNever;
   if (!rents) {
     plan.goal.steps = kNever;
     plan.duration = scenario.trace && scenario.trace->loops ? scenario.trace->length : 2 * kDay;
@@ -97,18 +101,19 @@ absl::Status CheckFeasible(const Scenario& scenario, const StrategyKind& strateg
   if (const int fewest = strategy.fewest_instances(scenario.model); scenario.peak_instances < fewest) {
     const std::string why = absl::StrCat("the ", strategy.name, " strategy needs ", fewest,
                                          " instances, but the market never offers more than ", scenario.peak_instances);
-    if (scenario.duration == kNever) return absl::FailedPreconditionError(why);
+    if (scenario.duration == kNever && scenario.longest_wait == kNever) return absl::FailedPreconditionError(why);
     warnings.Add(why);
   }
   if (!strategy.rents) return absl::OkStatus();
   if (cluster.step == 0) return absl::FailedPreconditionError("on_demand_instances are too few for one pipeline");
+  if (scenario.steps == kNever) return absl::OkStatus();
   if (scenario.steps > (kLongestRun - cluster.start_delay) / cluster.step) {
     return absl::FailedPreconditionError("even on-demand would pass the limit of 10 years");
   }
   if (const Nanos alone = cluster.start_delay + scenario.steps * cluster.step; alone > scenario.deadline) {
     warnings.Add("even on-demand alone misses the deadline: it takes ", FormatNanos(static_cast<double>(alone)));
   }
-  if (scenario.peak_instances < cluster.instances) {
+  if (&strategy == &kDeadline && scenario.peak_instances < cluster.instances) {
     warnings.Add("the deadline strategy takes spot only for the whole cluster of ", cluster.instances,
                  ", but the market never offers more than ", scenario.peak_instances, "; lower on_demand_instances");
   }
@@ -138,7 +143,7 @@ absl::StatusOr<v1::SpotResult> RunStudy(const Scenario& scenario, const Strategy
   RETURN_IF_ERROR(CheckFeasible(scenario, strategy, warnings));
   TrialPlan plan = PlanFor(scenario, strategy);
   Nanos between_failures = 0;
-  if (scenario.checkpoint_interval) {
+  if (scenario.checkpoint_interval && plan.goal.checkpoints) {
     plan.goal.checkpoint_interval = *scenario.checkpoint_interval;
   } else if (plan.goal.checkpoints) {
     ASSIGN_OR_RETURN(between_failures, MeanTimeBetweenFailures(scenario, plan, context));
@@ -146,13 +151,17 @@ absl::StatusOr<v1::SpotResult> RunStudy(const Scenario& scenario, const Strategy
         DalyInterval(static_cast<double>(SaveTime(scenario, strategy)), static_cast<double>(between_failures)));
   }
 
+  const Trace no_spot;
   std::vector<Summary> batches(std::min(scenario.runs, kMostBatches));
   const int64_t count = std::ssize(batches);
   RETURN_IF_ERROR(ParallelFor(context, strategy.name, count, [&](int64_t batch) -> absl::Status {
     for (int64_t run = scenario.runs * batch / count; run < scenario.runs * (batch + 1) / count; ++run) {
       std::vector<Sample>* history = run == 0 && first_run != nullptr ? &first_run->history : nullptr;
-      ASSIGN_OR_RETURN(const TrialResult result,
-                       RunTrial(plan, *MarketFor(scenario, run, scenario.runs), context.stop, history));
+      TrialPlan own = plan;
+      if (scenario.price_history) own.price_offset = scenario.price_history->length() / scenario.runs * run;
+      const std::unique_ptr<Market> market =
+          &strategy == &kOnDemand ? ReplayTrace(no_spot, 0, /*loop=*/false) : MarketFor(scenario, run, scenario.runs);
+      ASSIGN_OR_RETURN(const TrialResult result, RunTrial(own, *market, context.stop, history));
       if (history != nullptr) first_run->result = result;
       batches[batch].Add(scenario, result);
     }
@@ -165,6 +174,7 @@ absl::StatusOr<v1::SpotResult> RunStudy(const Scenario& scenario, const Strategy
   result.set_strategy(strategy.name);
   if (plan.goal.checkpoints) result.set_checkpoint_interval_s(ToSeconds(plan.goal.checkpoint_interval));
   result.set_mean_time_between_failures_s(ToSeconds(between_failures));
+  if (&strategy == &kOnDemand) result.clear_extrapolated_share();
   WarnOfOutcome(scenario, result, warnings);
   warnings.CopyTo(result);
   return result;

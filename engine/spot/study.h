@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/spot/scenario.h"
-#include "engine/spot/trial.h"
+#include "engine/spot/trial/trial.h"
 
 namespace orrery::v1 {
 class SpotResult;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/spot/scenario.h"
-#include "engine/spot/statistics.h"
-#include "engine/spot/trial.h"
+#include "engine/spot/trial/statistics.h"
+#include "engine/spot/trial/trial.h"
 
 namespace orrery::v1 {
 class SpotResult;

@@ -18,8 +18,8 @@
 #include "base/text.h"
 #include "engine/document/document.h"
 #include "engine/document/scalars.h"
-#include "engine/spot/limits.h"
 #include "engine/spot/trace_header.h"
+#include "engine/spot/trial/limits.h"
 
 namespace orrery::spot {
 namespace {

@@ -1,5 +1,6 @@
 # The presets are the example files, compiled in.
-file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/clusters/*.yaml ${PROJECT_SOURCE_DIR}/examples/models/*.json)
+file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/clusters/*.yaml ${PROJECT_SOURCE_DIR}/examples/models/*.json
+     ${PROJECT_SOURCE_DIR}/examples/frameworks/*.yaml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
 foreach(preset ${presets})
   file(READ ${preset} text)
@@ -10,5 +11,5 @@ foreach(preset ${presets})
 endforeach()
 file(CONFIGURE OUTPUT presets.inc CONTENT "@entries@" @ONLY)
 
-orrery_library(training PUBLIC cluster_simulation PRIVATE document formats formats_chakra)
+orrery_library(training PUBLIC cluster_simulation PRIVATE document formats formats_chakra spot_trial)
 target_include_directories(training PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "engine/training/layout_text.h"
 #include "engine/training/memory.h"
 #include "engine/training/schedule.h"
 #include "orrery/v1/training.pb.h"
@@ -30,7 +31,7 @@ class Tally final : public StepClock {
   explicit Tally(const Layout& layout) : StepClock(layout.pp), sent(layout.pp), layout_(layout) {}
 
   void Run(uint32_t stage, const Sequence& sequence) override {
-    for (const Piece& piece : sequence.pieces) Spend(piece.activity, piece.duration);
+    sequence.Walk([this](Activity activity, Nanos time) { Spend(activity, time); });
     Spend(Activity::kHost, sequence.launch - sequence.busy);
     Count(stage, sequence);
     StepClock::Run(stage, sequence);
@@ -48,7 +49,7 @@ class Tally final : public StepClock {
 
   Handle Send(const Transfer& transfer) override {
     Note(transfer.from, transfer.message, 1);
-    Spend(Activity::kPipeline, transfer.message.duration);
+    if (transfer.blocks) Spend(Activity::kPipeline, transfer.message.duration);
     return StepClock::Send(transfer);
   }
 
@@ -96,7 +97,8 @@ class PassWriter final : public StepClock {
   void BeginPass(uint32_t stage) override { begun_[stage] = now(stage); }
 
   void EndPass(uint32_t stage, const Pass& pass) override {
-    const std::string_view direction = pass.forward ? "forward" : "backward";
+    constexpr std::string_view kDirections[] = {"forward", "backward", "backward", "weight gradients"};
+    const std::string_view direction = pass.paired ? "forward and backward" : NameIn(kDirections, pass.kind);
     events_ += ",\n";
     absl::StrAppendFormat(&events_, R"({"ph":"X","name":"%s %d","cat":"%s","pid":%d,"tid":%d,"ts":%.3f,"dur":%.3f})",
                           direction, pass.micro_batch, direction, stage + 1, stage + 1,
@@ -139,8 +141,8 @@ void AddTraffic(const Tally& tally, const Layout& layout, v1::TrainingFigures& f
   }
 }
 
-void AddMemory(const Model& model, const Hardware& hardware, const Program& program, v1::TrainingFigures& figures) {
-  const std::vector<StageMemory> stages = MemoryOf(model, program.layout);
+void AddMemory(const Recipe& recipe, const Blocks& blocks, v1::TrainingFigures& figures) {
+  const std::vector<StageMemory> stages = MemoryOf(recipe, blocks);
   for (const StageMemory& memory : stages) {
     v1::StageFigures& stage = *figures.add_stages();
     stage.set_memory_bytes(WholeBytes(memory.total()));
@@ -148,41 +150,44 @@ void AddMemory(const Model& model, const Hardware& hardware, const Program& prog
     stage.set_gradient_bytes(WholeBytes(memory.gradients));
     stage.set_optimizer_bytes(WholeBytes(memory.optimizer));
     stage.set_activation_bytes(WholeBytes(memory.activations));
+    stage.set_temporary_bytes(WholeBytes(memory.temporaries));
   }
-  for (size_t chunk = 0; chunk < program.layers.size(); ++chunk) {
-    v1::StageFigures& stage = *figures.mutable_stages(static_cast<int>(chunk % stages.size()));
-    stage.set_layers(stage.layers() + program.layers[chunk]);
+  for (uint32_t chunk = 0; chunk < recipe.layout.chunks(); ++chunk) {
+    v1::StageFigures& stage = *figures.mutable_stages(static_cast<int>(recipe.layout.StageOf(chunk)));
+    stage.set_layers(stage.layers() + recipe.layout.LayersIn(chunk, recipe.model));
   }
   figures.set_memory_bytes(WholeBytes(PeakOf(stages)));
-  figures.set_memory_limit_bytes(WholeBytes(UsableMemory(hardware)));
+  figures.set_memory_limit_bytes(WholeBytes(UsableMemory(recipe)));
   figures.set_fits(figures.memory_bytes() <= figures.memory_limit_bytes());
 }
 
 }  // namespace
 
-void DescribeStep(const Model& model, const Hardware& hardware, const Program& program, Nanos step, bool on_own_network,
+void DescribeStep(const Recipe& recipe, const Blocks& blocks, const Program& program, Nanos step, bool on_own_network,
                   v1::TrainingFigures& figures) {
-  const Layout& layout = program.layout;
+  const auto& [model, framework, hardware, layout] = recipe;
   Tally tally(layout);
   Schedule(program, tally);
   for (uint32_t stage = 0; stage < layout.pp; ++stage) tally.Spend(Activity::kBubble, tally.end() - tally.now(stage));
 
   const auto step_ns = static_cast<double>(step);
   const double tokens = static_cast<double>(model.sequence) * layout.global_batch();
-  const double flops_per_ns = tokens * model.FlopsPerToken() / step_ns / layout.world();
+  const double flops = tokens * model.FlopsPerToken(layout.predictions, /*frozen=*/layout.lora_rank > 0);
+  const double flops_per_ns = flops / step_ns / layout.world();
   figures.set_model(ToValidUtf8(model.name));
   figures.set_cluster(ToValidUtf8(hardware.name));
+  figures.set_framework(ToValidUtf8(framework.name));
   Describe(layout, *figures.mutable_layout());
   figures.set_sequence_length(static_cast<uint32_t>(model.sequence));
   figures.set_parameters(model.Parameters());
-  figures.set_model_flops(tokens * model.FlopsPerToken());
+  figures.set_model_flops(flops);
   figures.set_tokens_per_second(tokens / step_ns * 1e9);
   figures.set_tflops_per_gpu(flops_per_ns / 1e3);
-  figures.set_mfu(flops_per_ns / hardware.flops_per_ns);
+  figures.set_mfu(flops_per_ns / hardware.Peak(Precision::kBf16));
   figures.set_bubble(tally.ns[static_cast<size_t>(Activity::kBubble)] / layout.pp / step_ns);
   AddBreakdown(tally, layout.pp, step, figures);
   AddTraffic(tally, layout, figures);
-  AddMemory(model, hardware, program, figures);
+  AddMemory(recipe, blocks, figures);
   for (int i = 0; i < figures.stages_size(); ++i) {
     v1::StageFigures& stage = *figures.mutable_stages(i);
     stage.set_host_link_bytes(tally.sent[i].local);
@@ -195,7 +200,7 @@ void DescribeStep(const Model& model, const Hardware& hardware, const Program& p
 
 std::optional<std::string> PipelineTimeline(const Program& program) {
   constexpr uint64_t kMostPasses = 20'000;
-  if (uint64_t{program.layout.passes()} * program.layout.pp > kMostPasses) return std::nullopt;
+  if (uint64_t{2} * program.layout.micro_batches * program.layout.chunks() > kMostPasses) return std::nullopt;
   PassWriter writer(program.layout.pp);
   Schedule(program, writer);
   return writer.Json();

@@ -17,14 +17,15 @@ constexpr uint64_t kMostNodes = 100'000'000;
 }  // namespace
 
 absl::StatusOr<v1::GenerateResult> Generate(const v1::GenerateRequest& request, const JobContext& context) {
-  RETURN_IF_ERROR(CheckOnlyModelAndCluster(request.run()));
+  const v1::TrainingWorkload& given = request.run().model();
+  if (given.has_run()) return BadInput("the files hold one step, so --tokens and its options do not apply");
   Warnings warnings;
-  ASSIGN_OR_RETURN(const Hardware hardware, HardwareOf(request.run(), context.files, warnings));
-  ASSIGN_OR_RETURN(const Model model, ReadModel(request.run().model(), context.files, warnings));
-  ASSIGN_OR_RETURN(const Layout layout, ResolveLayout(request.run().model().layout(), model));
-  WarnOfChoices(request.run().model().layout(), model, layout, hardware, warnings);
-  ASSIGN_OR_RETURN(const std::unique_ptr<SizedCluster> cluster, SizedCluster::Create(hardware, layout.world()));
-  ASSIGN_OR_RETURN(Program program, MakeProgram(model, layout, hardware));
+  ASSIGN_OR_RETURN(const Setup setup, ReadSetup(request.run(), context.files, warnings));
+  ASSIGN_OR_RETURN(const Layout layout, ResolveLayout(given.layout(), setup.model, setup.framework));
+  ASSIGN_OR_RETURN(const Blocks blocks, MakeBlocks(setup.With(layout)));
+  WarnOfChoices(given, setup.With(layout), blocks, warnings);
+  ASSIGN_OR_RETURN(const std::unique_ptr<SizedCluster> cluster, SizedCluster::Create(setup.hardware, layout.world()));
+  ASSIGN_OR_RETURN(Program program, MakeProgram(setup.With(layout), blocks));
   ASSIGN_OR_RETURN(program, cluster->Price(program));
   ASSIGN_OR_RETURN(cluster::Workload workload, WorkloadOf(program));
 
@@ -35,7 +36,7 @@ absl::StatusOr<v1::GenerateResult> Generate(const v1::GenerateRequest& request, 
     return OverLimit("the files would hold ", result.nodes(), " nodes, and the limit is ", kMostNodes,
                      "; `orrery simulate` takes the same options and needs no files");
   }
-  std::string tag = request.run().model().has_config() ? "model" : model.name;
+  std::string tag = given.has_config() ? "model" : setup.model.name;
   std::ranges::replace(tag, '.', '_');
   result.set_tag(tag);
   result.set_world(layout.world());

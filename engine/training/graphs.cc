@@ -1,7 +1,8 @@
 #include "engine/training/graphs.h"
 
 #include <algorithm>
-#include <numeric>
+#include <bitset>
+#include <optional>
 #include <string>
 
 #include "base/status.h"
@@ -14,8 +15,13 @@ using cluster::Op;
 using cluster::OpIndex;
 using cluster::OpKind;
 
-constexpr cluster::StreamId kSideStream = 3;
+// After the simulator's own: for replicas, for sends in each direction, and those beside a sequence's main stream.
+constexpr cluster::StreamId kReplicaStream = cluster::kCommStream + 1;
+constexpr cluster::StreamId kFirstSendStream = kReplicaStream + 1;
+constexpr cluster::StreamId kFirstBesideStream = kFirstSendStream + 2;
 constexpr uint64_t kMostOps = 1 << 24;
+
+using Roles = std::bitset<kRoleNames.size()>;
 
 // A handle is an operation's index.
 class GraphBuilder final : public StepListener {
@@ -26,19 +32,30 @@ class GraphBuilder final : public StepListener {
     Draft& draft = drafts_[stage];
     const Op launch{.duration = sequence.launch, .kind = OpKind::kDelay, .stream = cluster::kHostStream};
     const OpIndex launched = sequence.launch > 0 ? Add(draft, launch, "launching", draft.main) : 0;
-    for (const Piece& piece : sequence.pieces) draft.main.assign(1, Add(draft, OpOf(piece), piece.name, draft.main));
+    std::array<std::optional<OpIndex>, kStreamCount> running;
+    const auto join = [&](std::optional<OpIndex>& op) {
+      if (op) draft.main.push_back(*op);
+      op.reset();
+    };
+    for (const Piece& piece : sequence.pieces) {
+      const auto stream = static_cast<uint8_t>(piece.stream);
+      if (piece.joins) {
+        join(running[stream]);
+      } else if (piece.stream == Stream::kMain) {
+        draft.main.assign(1, Add(draft, OpOf(piece), piece.name, draft.main));
+      } else {
+        running[stream] = AddBeside(draft, OpOf(piece), kFirstBesideStream + stream, piece.name, running[stream]);
+      }
+    }
+    std::ranges::for_each(running, join);
     if (sequence.launch > 0) draft.main.push_back(launched);
   }
 
   Handle Start(uint32_t stage, const Sequence& sequence) override {
     Draft& draft = drafts_[stage];
-    draft.side.insert(draft.side.end(), draft.main.begin(), draft.main.end());
-    for (const Piece& piece : sequence.pieces) {
-      Op op = OpOf(piece);
-      op.stream = kSideStream;
-      draft.side = {Add(draft, op, piece.name, draft.side)};
-    }
-    return draft.side[0];
+    for (const Piece& piece : sequence.pieces)
+      draft.side = AddBeside(draft, OpOf(piece), kReplicaStream, piece.name, draft.side);
+    return draft.side.value_or(0);
   }
 
   void Await(uint32_t stage, Handle started) override { drafts_[stage].main.push_back(static_cast<OpIndex>(started)); }
@@ -47,7 +64,11 @@ class GraphBuilder final : public StepListener {
     Draft& draft = drafts_[transfer.from];
     Op op = SendOp(transfer.message, transfer.onward);
     op.tag = transfer.tag;
-    draft.main = {Add(draft, op, "send", draft.main)};
+    if (transfer.blocks) {
+      draft.main = {Add(draft, op, "send", draft.main)};
+    } else {
+      AddBeside(draft, op, kFirstSendStream + (transfer.onward ? 1 : 0), "send", std::nullopt);
+    }
     return 0;
   }
 
@@ -59,6 +80,8 @@ class GraphBuilder final : public StepListener {
                 .kind = OpKind::kReceive};
     draft.main = {Add(draft, op, "receive", draft.main)};
   }
+
+  Roles roles() const { return roles_; }
 
   absl::StatusOr<std::vector<cluster::Graph>> Finish() && {
     if (op_count_ > kMostOps) {
@@ -83,11 +106,14 @@ class GraphBuilder final : public StepListener {
     std::vector<cluster::Dependency> dependencies;
     // What the next operation of each line waits for.
     std::vector<OpIndex> main;
-    std::vector<OpIndex> side;
+    std::optional<OpIndex> side;
   };
 
-  Op OpOf(const Piece& piece) const {
-    if (piece.is_collective()) return CollectiveOp(layout_, piece);
+  Op OpOf(const Piece& piece) {
+    if (piece.is_collective()) {
+      roles_.set(static_cast<size_t>(piece.role()));
+      return CollectiveOp(layout_, piece);
+    }
     return {.duration = piece.duration,
             .kind = piece.activity == Activity::kHost ? OpKind::kDelay : OpKind::kCompute,
             .stream = cluster::kComputeStream};
@@ -104,12 +130,20 @@ class GraphBuilder final : public StepListener {
     return index;
   }
 
+  OpIndex AddBeside(Draft& draft, Op op, int stream, std::string_view name, std::optional<OpIndex> previous) {
+    op.stream = static_cast<cluster::StreamId>(stream);
+    const OpIndex index = Add(draft, op, name, draft.main);
+    if (previous && op_count_ <= kMostOps) draft.dependencies.push_back({*previous, index});
+    return index;
+  }
+
   const Layout& layout_;
+  Roles roles_;
   std::vector<Draft> drafts_;
   uint64_t op_count_ = 0;
 };
 
-cluster::Workload BindRanks(const Layout& layout) {
+cluster::Workload BindRanks(const Layout& layout, Roles used) {
   const uint32_t world = layout.world();
   cluster::Workload workload{.groups = {cluster::WorldGroup(world)}, .symmetric = true};
   workload.ranks.resize(world);
@@ -119,7 +153,7 @@ cluster::Workload BindRanks(const Layout& layout) {
     binding.peers = {(rank + world - layout.stage_size()) % world, (rank + layout.stage_size()) % world};
     for (size_t role = 0; role < kRoleNames.size(); ++role) {
       const GroupShape shape = layout.ShapeOf(static_cast<Role>(role));
-      const bool unused = shape.size == 1 || (static_cast<Role>(role) == Role::kExpertData && layout.ep == 1);
+      const bool unused = !used[role];
       if (const cluster::Rank first = shape.FirstMember(rank); unused || first < rank) {
         binding.groups.push_back(unused ? cluster::kWorldGroup : workload.ranks[first].groups[role]);
         continue;
@@ -154,7 +188,7 @@ Op SendOp(const Piece& piece, bool onward) {
 absl::StatusOr<cluster::Workload> WorkloadOf(const Program& program) {
   GraphBuilder builder(program.layout);
   Schedule(program, builder);
-  cluster::Workload workload = BindRanks(program.layout);
+  cluster::Workload workload = BindRanks(program.layout, builder.roles());
   ASSIGN_OR_RETURN(workload.graphs, std::move(builder).Finish());
   return workload;
 }

@@ -1,18 +1,16 @@
 #include "engine/training/hardware.h"
 
 #include <algorithm>
-#include <functional>
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/cluster/fabric/link_values.h"
-#include "engine/document/document.h"
 #include "engine/document/scalars.h"
 #include "engine/formats/system_file.h"
 #include "engine/training/presets.h"
+#include "engine/training/settings_file.h"
 #include "orrery/v1/training.pb.h"
 
 namespace orrery::training {
@@ -22,35 +20,12 @@ constexpr double kBitsPerSecond = 8e9;  // in one byte a ns
 constexpr double kSlowestRate = 1e6;
 constexpr double kFastestRate = 1e15;
 
-struct Key {
-  std::string_view section;
-  std::string_view name;
-  bool required;
-  std::function<absl::Status(const std::string&)> read;
-};
-
-auto Number(double& target, double low, double high, double unit = 1) {
-  return [&target, low, high, unit](const std::string& text) -> absl::Status {
-    ASSIGN_OR_RETURN(const double number, ParseNumber(text, low, high));
-    target = number * unit;
-    return absl::OkStatus();
-  };
-}
-
 template <typename T>
 auto Quantity(double& target, absl::StatusOr<T> (*parse)(std::string_view), double low, double high, double per = 1) {
   return [&target, parse, low, high, per](const std::string& text) -> absl::Status {
     ASSIGN_OR_RETURN(const T quantity, parse(text));
     RETURN_IF_ERROR(CheckRange(static_cast<double>(quantity), low, high).status());
     target = static_cast<double>(quantity) / per;
-    return absl::OkStatus();
-  };
-}
-
-template <typename Target, typename Parse>
-auto Parsed(Target& target, Parse parse) {
-  return [&target, parse](const std::string& text) -> absl::Status {
-    ASSIGN_OR_RETURN(target, parse(text));
     return absl::OkStatus();
   };
 }
@@ -77,13 +52,15 @@ std::vector<Key> KeysOf(Hardware& hardware) {
       return Quantity(target, ParseBitsPerSecond, kSlowestRate, kFastestRate, kBitsPerSecond)(text);
     };
   };
+  const auto peak = [&](Precision precision) {
+    return Number(hardware.flops_per_ns[static_cast<size_t>(precision)], 0.01, 1e6, 1e3);
+  };
   std::vector<Key> keys = {
-      {"gpu", "name", false,
-       [&](const std::string& text) {
-         hardware.gpu = text;
-         return absl::OkStatus();
-       }},
-      {"gpu", "tflops", true, Number(hardware.flops_per_ns, 0.01, 1e6, 1e3)},
+      {"gpu", "name", false, Text(hardware.gpu)},
+      {"gpu", "tflops", true, peak(Precision::kBf16)},
+      {"gpu", "fp8_tflops", false, peak(Precision::kFp8)},
+      {"gpu", "mxfp8_tflops", false, peak(Precision::kMxFp8)},
+      {"gpu", "nvfp4_tflops", false, peak(Precision::kNvFp4)},
       {"gpu", "memory", true, Quantity(hardware.memory_bytes, ParseBytes, kMiB, 0x1p50)},
       {"gpu", "memory_bandwidth", true, rate(hardware.memory_rate, /*usually_bytes=*/true)},
       {"gpu", "processors", false, Number(hardware.processors, 1, 1e5)},
@@ -93,6 +70,10 @@ std::vector<Key> KeysOf(Hardware& hardware) {
       {"host", "wiring", false, Parsed(hardware.wiring, cluster::ParseDomainWiring)},
       {"host", "link_bandwidth", true, rate(hardware.link_rate, /*usually_bytes=*/true)},
       {"host", "network_bandwidth", true, rate(hardware.host_network_rate, /*usually_bytes=*/false)},
+      {"host", "cpu_link_bandwidth", false, rate(hardware.cpu_link_rate, /*usually_bytes=*/true)},
+      {"host", "cpu_memory_bandwidth", false, rate(hardware.cpu_memory_rate, /*usually_bytes=*/true)},
+      {"storage", "host_bandwidth", false, rate(hardware.host_storage_rate, /*usually_bytes=*/true)},
+      {"storage", "bandwidth", false, rate(hardware.storage_rate, /*usually_bytes=*/true)},
       {"network", "latency", false, Quantity(hardware.network_latency_ns, ParseNanos, 1, 1e9)},
       {"network", "oversubscription", false, Number(hardware.oversubscription, 1, 1024)},
       {"network", "switch_ports", false, Count(hardware.switch_ports, 4, cluster::kLargestRadix)},
@@ -103,25 +84,6 @@ std::vector<Key> KeysOf(Hardware& hardware) {
         {"software", key.name, false, Number(hardware.software.*key.field, kSmallestSoftwareValue, key.limit)});
   }
   return keys;
-}
-
-absl::Status ReadSection(std::string_view file, const Value& section, std::vector<Key>& keys) {
-  std::vector<std::string_view> names;
-  for (const Key& key : keys) {
-    if (SameName(key.section, section.key)) names.push_back(key.name);
-  }
-  if (names.empty()) return BadInput(section.Place(file), ": is not name, gpu, host, network or software");
-  if (section.kind != Value::Kind::kMap && section.kind != Value::Kind::kNull) {
-    return BadInput(section.Place(file), ": needs keys below it: ", absl::StrJoin(names, ", "));
-  }
-  for (const Value& entry : section.items) {
-    const auto key = std::ranges::find_if(
-        keys, [&](const Key& k) { return SameName(k.section, section.key) && SameName(k.name, entry.key); });
-    if (key == keys.end()) return BadInput(entry.Place(file), ": is not one of ", absl::StrJoin(names, ", "));
-    RETURN_IF_ERROR(At(entry.Place(file), key->read(entry.text)));
-    key->required = false;
-  }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<Hardware> ReadDescription(const v1::ClusterSource& source, const v1::RunsCalibration* calibration,
@@ -146,20 +108,8 @@ absl::StatusOr<Hardware> ReadDescription(const v1::ClusterSource& source, const 
 }  // namespace
 
 absl::StatusOr<Hardware> ParseHardware(std::string_view file, std::string_view text) {
-  ASSIGN_OR_RETURN(const Value root, ParseYaml(file, text));
-  if (root.kind != Value::Kind::kMap) return BadInput(file, ": a cluster file needs the sections gpu and host");
   Hardware hardware{.name = std::string(file), .text = std::string(text), .gpu = "GPU"};
-  std::vector<Key> keys = KeysOf(hardware);
-  for (const Value& section : root.items) {
-    if (SameName(section.key, "name")) {
-      hardware.name = section.text;
-    } else {
-      RETURN_IF_ERROR(ReadSection(file, section, keys));
-    }
-  }
-  for (const Key& key : keys) {
-    if (key.required) return BadInput(file, ": the section ", key.section, " lacks ", key.name);
-  }
+  RETURN_IF_ERROR(ReadSettings(file, text, KeysOf(hardware), hardware.name));
   if (hardware.domain_gpus == 0) hardware.domain_gpus = hardware.host_gpus;
   if (hardware.domain_gpus % hardware.host_gpus != 0) {
     return BadInput(file, ": domain_gpus is ", hardware.domain_gpus, ", which is not whole hosts of ",
@@ -190,20 +140,32 @@ absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1:
     const auto* key = std::ranges::find(kSoftwareKeys, fitted.name(), &SoftwareKey::name);
     if (key == std::end(kSoftwareKeys))
       return BadInput("the calibration has the unknown value ", Quoted(fitted.name()));
-    ASSIGN_OR_RETURN(hardware.software.*key->field, At(absl::StrCat("the calibration's ", key->name),
-                                                       CheckRange(fitted.value(), kSmallestSoftwareValue, key->limit)));
+    ASSIGN_OR_RETURN(const double value, At(absl::StrCat("the calibration's ", key->name),
+                                            CheckRange(fitted.value(), kSmallestSoftwareValue, key->limit)));
+    // On another cluster, what carries over is how far the software falls short of the preset.
+    double& own = hardware.software.*key->field;
+    const bool elsewhere = calibration->cluster() != hardware.name && fitted.preset() > 0;
+    own = elsewhere ? std::clamp(own * value / fitted.preset(), kSmallestSoftwareValue, key->limit) : value;
   }
   return hardware;
 }
 
-cluster::Cluster ClusterOf(const Hardware& hardware) {
+uint32_t SegmentOf(const Hardware& hardware, uint32_t world) {
+  for (uint32_t gpus = hardware.domain_gpus; world > hardware.domain_gpus && 3 * gpus >= 2 * hardware.domain_gpus;
+       gpus -= hardware.host_gpus) {
+    if (world % gpus == 0) return gpus;
+  }
+  return hardware.domain_gpus;
+}
+
+cluster::Cluster ClusterOf(const Hardware& hardware, uint32_t domain_gpus) {
   const Software& software = hardware.software;
   const auto bits = [](double rate) { return std::ceil(rate * kBitsPerSecond); };
   const cluster::LinkType nic{bits(hardware.host_network_rate / hardware.host_gpus * software.network_efficiency),
                               hardware.network_latency_ns};
   return {.name = hardware.name,
           .host_gpus = hardware.host_gpus,
-          .domain = {hardware.domain_gpus, hardware.wiring},
+          .domain = {domain_gpus, hardware.wiring},
           .link = {bits(hardware.link_rate * software.host_link_efficiency), cluster::kNvLinkDelayNs},
           .network = {.host_link = nic,
                       .uplink = nic,

@@ -1,11 +1,14 @@
 #include "engine/training/layout.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/cluster/workload/workload.h"
 #include "engine/document/scalars.h"
+#include "engine/training/layout_text.h"
 #include "orrery/v1/training.pb.h"
 
 namespace orrery::training {
@@ -14,10 +17,20 @@ namespace {
 // Of layers, embeddings included, by the micro-batches of one replica.
 constexpr uint64_t kMostLayerPasses = 1 << 22;
 constexpr uint64_t kLargestBatch = 1 << 26;
+constexpr uint32_t kMostPredictions = 8;
+constexpr uint32_t kLargestLoraRank = 1 << 16;
 
 absl::Status Divides(std::string_view flag, int64_t parts, int64_t whole, std::string_view what) {
   if (whole % parts == 0) return absl::OkStatus();
   return BadInput(flag, " ", parts, " does not divide the ", whole, " ", what);
+}
+
+template <typename Enum>
+absl::Status ReadChoice(std::string_view flag, std::string_view text, std::span<const std::string_view> names,
+                        Enum& target) {
+  if (text.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(target, At(flag, ParseName<Enum>(text, names)));
+  return absl::OkStatus();
 }
 
 absl::Status ResolveGroups(const v1::Layout& given, Layout& layout) {
@@ -25,7 +38,6 @@ absl::Status ResolveGroups(const v1::Layout& given, Layout& layout) {
   layout.cp = std::max(given.cp(), 1U);
   layout.dp = std::max(given.dp(), 1U);
   layout.pp = std::max(given.pp(), 1U);
-  layout.ep = std::max(given.ep(), 1U);
   if (std::max<double>(given.world(), 1.0 * layout.tp * layout.cp * layout.dp * layout.pp) > cluster::kLargestWorld) {
     return OverLimit("the layout has more GPUs than the limit of ", cluster::kLargestWorld);
   }
@@ -38,49 +50,123 @@ absl::Status ResolveGroups(const v1::Layout& given, Layout& layout) {
   return BadInput("tp x cp x dp x pp makes ", Counted(layout.world(), "GPU"), ", not ", given.world());
 }
 
+absl::Status ResolveChoices(const v1::Layout& given, Layout& layout) {
+  RETURN_IF_ERROR(ReadChoice("--recompute", given.recompute(), kRecomputeNames, layout.recompute));
+  RETURN_IF_ERROR(ReadChoice("--schedule", given.schedule(), kScheduleNames, layout.schedule));
+  RETURN_IF_ERROR(ReadChoice("--precision", given.precision(), kPrecisionNames, layout.precision));
+  RETURN_IF_ERROR(ReadChoice("--dispatcher", given.dispatcher(), kDispatcherNames, layout.dispatcher));
+  RETURN_IF_ERROR(ReadChoice("--cp-comm", given.cp_comm(), kContextExchangeNames, layout.context_exchange));
+  RETURN_IF_ERROR(ReadChoice("--loss", given.loss(), kLossNames, layout.loss));
+  for (const std::string_view name :
+       absl::StrSplit(given.recompute_modules(), absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    absl::StatusOr<int> bit = ParseName<int>(name, kMegatronModuleNames);
+    if (!bit.ok()) bit = ParseName<int>(name, kModuleNames);
+    RETURN_IF_ERROR(At("--recompute-modules", bit.status()));
+    if (layout.recompute != Recompute::kFull) layout.recomputed |= 1 << *bit;
+  }
+  if (given.zero() > 3) return BadInput("--zero: ", given.zero(), " is not 0, 1, 2 or 3");
+  if (given.mtp() > kMostPredictions) return OverLimit("--mtp may be at most ", kMostPredictions);
+  if (given.lora_rank() > kLargestLoraRank) return OverLimit("--lora-rank may be at most ", kLargestLoraRank);
+  layout.zero = given.zero();
+  layout.lora_rank = given.lora_rank();
+  layout.offload = given.offload_optimizer();
+  return absl::OkStatus();
+}
+
+// Keys and values are repeated where there are more ranks than heads of them.
+absl::Status CheckHeads(const Model& model, const Layout& layout) {
+  RETURN_IF_ERROR(Divides("--cp", layout.cp, model.sequence, "tokens of a sequence"));
+  const int64_t ranks = int64_t{layout.tp} * layout.cp;
+  for (const Layer& layer : model.kinds) {
+    if (layer.recurrence) RETURN_IF_ERROR(Divides("tp x cp =", ranks, layer.recurrence->heads, "recurrent heads"));
+    if (!layer.attention) continue;
+    const Attention& attention = *layer.attention;
+    RETURN_IF_ERROR(Divides("--tp", layout.tp, attention.heads, "attention heads"));
+    if (layout.tp % attention.kv_heads != 0)
+      RETURN_IF_ERROR(Divides("--tp", layout.tp, attention.kv_heads, "key/value heads"));
+    if (layout.context_exchange == ContextExchange::kAllToAll)
+      RETURN_IF_ERROR(At("--cp-comm a2a", Divides("tp x cp =", ranks, attention.heads, "attention heads")));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResolveExperts(const v1::Layout& given, const Model& model, Layout& layout) {
+  layout.ep = std::max(given.ep(), 1U);
+  const Experts* experts = model.experts();
+  if (experts == nullptr)
+    return layout.ep > 1 ? BadInput("--ep needs experts, and ", model.name, " has none") : absl::OkStatus();
+  RETURN_IF_ERROR(Divides("--ep", layout.ep, experts->count, "experts"));
+  RETURN_IF_ERROR(Divides("--ep", layout.ep, layout.stage_size(), "GPUs of a stage"));
+  layout.etp = given.etp() > 0 ? given.etp() : std::gcd(layout.tp, layout.stage_size() / layout.ep);
+  RETURN_IF_ERROR(Divides("ep x etp =", int64_t{layout.ep} * layout.etp, layout.stage_size(), "GPUs of a stage"));
+  if (given.expert_imbalance() == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const double imbalance, At("--expert-imbalance", CheckRange(given.expert_imbalance(), 1, 1e3)));
+  layout.expert_imbalance = std::min<double>(imbalance, layout.ep);
+  return absl::OkStatus();
+}
+
 absl::Status ResolveBatch(const v1::Layout& given, const Model& model, Layout& layout) {
   layout.micro_batch = std::max(given.micro_batch(), 1U);
-  layout.interleave = std::max(given.interleave(), 1U);
   const uint64_t round = uint64_t{layout.micro_batch} * layout.dp;
-  if (round > kLargestBatch / layout.pp || given.global_batch() > kLargestBatch) {
+  const uint32_t fewest = (layout.schedule == PipelineSchedule::kDualPipe ? 2 : 1) * layout.pp;
+  if (round > kLargestBatch / fewest || given.global_batch() > kLargestBatch) {
     return OverLimit("a batch may have at most ", kLargestBatch, " sequences");
   }
   if (given.global_batch() % round != 0) {
     return BadInput("--global-batch ", given.global_batch(), " is not a multiple of --micro-batch ", layout.micro_batch,
                     " x --dp ", layout.dp);
   }
-  layout.micro_batches = given.global_batch() > 0 ? given.global_batch() / round : layout.pp;
-  if (layout.micro_batches > kMostLayerPasses / (model.layers + 2)) {
-    return OverLimit(layout.micro_batches, " micro-batches on a replica are past the limit of ",
-                     kMostLayerPasses / (model.layers + 2), " for ", Counted(model.layers, "layer"));
-  }
-  if (uint64_t{layout.pp} * layout.interleave > static_cast<uint64_t>(model.layers) + 2) {
-    return BadInput("--pp ", layout.pp, " x --interleave ", layout.interleave, " makes more chunks than the ",
-                    Counted(model.layers, "layer"), " and the two embeddings can fill");
-  }
-  if (layout.interleave == 1) return absl::OkStatus();
-  if (layout.pp == 1) return BadInput("--interleave needs --pp above 1");
-  return At("--interleave", Divides("--pp", layout.pp, layout.micro_batches, "micro-batches of a replica"));
+  layout.micro_batches = given.global_batch() > 0 ? given.global_batch() / round : fewest;
+  if (layout.micro_batches <= kMostLayerPasses / (model.layers() + 2)) return absl::OkStatus();
+  return OverLimit(layout.micro_batches, " micro-batches on a replica are past the limit of ",
+                   kMostLayerPasses / (model.layers() + 2), " for ", Counted(model.layers(), "layer"));
 }
 
-absl::Status ResolveChoices(const v1::Layout& given, Layout& layout) {
-  if (!given.recompute().empty()) {
-    const auto* name =
-        std::ranges::find_if(kRecomputeNames, [&](std::string_view n) { return SameName(n, given.recompute()); });
-    if (name == kRecomputeNames.end()) {
-      return BadInput("--recompute: ", Quoted(given.recompute()), " is not none, selective or full");
-    }
-    layout.recompute = static_cast<Recompute>(name - kRecomputeNames.begin());
+absl::Status ResolveChunks(const v1::Layout& given, const Model& model, Layout& layout) {
+  const bool dual = layout.schedule == PipelineSchedule::kDualPipe;
+  layout.interleave = given.interleave() > 0 ? given.interleave() : dual ? 2 : 1;
+  // The embeddings fill a chunk each, and a few chunks may stay empty.
+  const auto fillers = static_cast<uint64_t>(model.layers()) + 2;
+  if (layout.pp > fillers || uint64_t{layout.pp} * (layout.interleave - 1) >= fillers) {
+    return BadInput("--pp ", layout.pp, " x --interleave ", layout.interleave, " makes more chunks than the ",
+                    Counted(model.layers(), "layer"), " and the two embeddings can fill");
   }
-  layout.gpipe = SameName(given.schedule(), "gpipe");
-  if (!layout.gpipe && !given.schedule().empty() && !SameName(given.schedule(), "1f1b")) {
-    return BadInput("--schedule: ", Quoted(given.schedule()), " is not 1f1b or gpipe");
+  if (dual && (layout.pp == 1 || layout.interleave != 2 || layout.micro_batches < 2 * layout.pp)) {
+    return BadInput("--schedule dualpipe needs --pp above 1, two chunks on each stage, and at least 2 x pp ",
+                    "micro-batches on a replica");
   }
-  if (given.zero() > 3) return BadInput("--zero: ", given.zero(), " is not 0, 1, 2 or 3");
-  layout.zero = given.zero();
-  layout.overlap = given.has_overlap() ? given.overlap() : layout.zero > 0;
-  layout.sequence_parallel = given.sequence_parallel() && layout.tp > 1;
-  return absl::OkStatus();
+  if (layout.interleave > 1 && layout.pp == 1) return BadInput("--interleave needs --pp above 1");
+  if (layout.interleave > 1 && !dual)
+    RETURN_IF_ERROR(At("--interleave", Divides("--pp", layout.pp, layout.micro_batches, "micro-batches of a replica")));
+  if (given.stage_layers().empty()) return absl::OkStatus();
+  for (const std::string_view item : absl::StrSplit(given.stage_layers(), absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    ASSIGN_OR_RETURN(const int64_t layers, At("--stage-layers", ParseWhole(item, 0, model.layers())));
+    layout.chunk_layers.push_back(static_cast<uint32_t>(layers));
+  }
+  const int64_t sum = std::accumulate(layout.chunk_layers.begin(), layout.chunk_layers.end(), int64_t{0});
+  if (layout.chunk_layers.size() == layout.chunks() && sum == model.layers()) return absl::OkStatus();
+  return BadInput("--stage-layers gives ", Counted(sum, "layer"), " in ", Counted(layout.chunk_layers.size(), "chunk"),
+                  ", and there are ", model.layers(), " in ", layout.chunks());
+}
+
+// `merged` is `given` over the framework's defaults.
+void ResolveSwitches(const v1::Layout& given, const v1::Layout& merged, const Model& model, Layout& layout) {
+  const bool plain = layout.schedule == PipelineSchedule::k1F1B;
+  const bool dual = layout.schedule == PipelineSchedule::kDualPipe;
+  // Experts that are not divided as attention is work on a slice of the tokens.
+  const bool folded = model.experts() != nullptr && layout.etp != layout.tp;
+  layout.sequence_parallel =
+      layout.tp > 1 && (merged.has_sequence_parallel() ? merged.sequence_parallel() : folded || given.tp_overlap());
+  layout.overlap = merged.has_overlap() ? merged.overlap() : layout.zero > 0;
+  layout.tp_overlap = merged.tp_overlap() && layout.sequence_parallel;
+  layout.pp_overlap = layout.pp > 1 && (merged.has_pp_overlap() ? merged.pp_overlap() : layout.interleave > 1);
+  // A framework pairs passes by itself only where that holds no more activations than one pass has.
+  const bool usual = (layout.pp == 1 || layout.interleave > 1) && layout.recompute != Recompute::kFull &&
+                     (layout.recomputed & kMoeModule) == 0 && (dual || merged.ep_overlap());
+  layout.ep_overlap = layout.ep > 1 && layout.micro_batches > 1 && (plain || dual) &&
+                      (given.has_ep_overlap() ? given.ep_overlap() : usual);
+  if (layout.ep == 1) layout.dispatcher = Dispatcher::kAllToAll;
+  if (layout.cp == 1) layout.context_exchange = ContextExchange::kRing;
 }
 
 }  // namespace
@@ -92,90 +178,46 @@ GroupShape Layout::ShapeOf(Role role) const {
     case Role::kContext:
       return {tp, cp};
     case Role::kExpert:
-      return {tp, ep};
+      return {etp, ep};
     case Role::kData:
       return {tp, cp * dp};
+    case Role::kExpertTensor:
+      return {1, etp};
     case Role::kExpertData:
       break;
   }
-  return {tp * ep, cp * dp / ep};
+  return {etp * ep, stage_size() / (etp * ep)};
 }
 
 uint32_t Layout::LayersIn(uint32_t chunk, const Model& model) const {
-  const auto layers = static_cast<uint32_t>(model.layers);
+  if (!chunk_layers.empty()) return chunk_layers[chunk];
+  const auto layers = static_cast<uint32_t>(model.layers());
+  if (predictions > 0 && chunks() > 1) {
+    // A further prediction is a layer and an output layer, on the last chunk.
+    const uint32_t weight = 2 * predictions;
+    const uint32_t last = std::max((layers + weight) / chunks(), weight) - weight;
+    const uint32_t others = chunks() - 1;
+    if (chunk == others) return last;
+    return (layers - last) / others + ((chunk + others - 1) % others < (layers - last) % others ? 1 : 0);
+  }
   const uint32_t turn = chunk + 1 == chunks() ? chunk : chunk == 0 ? chunks() - 2 : chunk - 1;
   return layers / chunks() + (turn < layers % chunks() ? 1 : 0);
 }
 
-// After some forward passes, forward and backward alternate (Narayanan et al., SC 2021). With several chunks on a
-// stage, micro-batches go through them in rounds of pp.
-Pass Layout::PassAt(uint32_t stage, uint32_t position) const {
-  const uint32_t each_way = passes() / 2;
-  const uint32_t later = pp - stage - 1;
-  const uint32_t warm_up =
-      gpipe ? each_way : std::min(each_way, interleave == 1 ? later : 2 * later + (interleave - 1) * pp);
-  bool forward = position < warm_up;
-  uint32_t index = forward ? position : position - each_way;
-  if (!forward && position < passes() - warm_up) {
-    forward = (position - warm_up) % 2 == 0;
-    index = (position - warm_up) / 2 + (forward ? warm_up : 0);
-  }
-  const uint32_t local = index % chunks() / pp;
-  return {forward, index / chunks() * pp + index % pp, (forward ? local : interleave - 1 - local) * pp + stage};
-}
-
-absl::StatusOr<Layout> ResolveLayout(const v1::Layout& given, const Model& model) {
+absl::StatusOr<Layout> ResolveLayout(const v1::Layout& given, const Model& model, const Framework& framework) {
+  v1::Layout merged;
+  for (const auto& [field, text] : framework.defaults) RETURN_IF_ERROR(SetField(field, text, merged));
+  merged.MergeFrom(given);
   Layout layout;
-  RETURN_IF_ERROR(ResolveGroups(given, layout));
-  RETURN_IF_ERROR(Divides("--tp", layout.tp, model.heads, "attention heads"));
-  RETURN_IF_ERROR(Divides("--tp", layout.tp, model.kv_heads, "key/value heads"));
-  RETURN_IF_ERROR(Divides("--cp", layout.cp, model.sequence, "tokens of a sequence"));
-  if (layout.ep > 1 && model.experts == 1) return BadInput("--ep needs experts, and ", model.name, " has none");
-  RETURN_IF_ERROR(Divides("--ep", layout.ep, model.experts, "experts"));
-  RETURN_IF_ERROR(Divides("--ep", layout.ep, int64_t{layout.cp} * layout.dp, "replicas (cp x dp) that share them"));
-  RETURN_IF_ERROR(ResolveBatch(given, model, layout));
-  RETURN_IF_ERROR(ResolveChoices(given, layout));
+  RETURN_IF_ERROR(ResolveGroups(merged, layout));
+  RETURN_IF_ERROR(ResolveChoices(merged, layout));
+  layout.predictions = given.has_mtp() ? given.mtp() : static_cast<uint32_t>(model.prediction_layers);
+  RETURN_IF_ERROR(CheckHeads(model, layout));
+  RETURN_IF_ERROR(ResolveExperts(merged, model, layout));
+  RETURN_IF_ERROR(ResolveBatch(merged, model, layout));
+  RETURN_IF_ERROR(ResolveChunks(merged, model, layout));
+  ResolveSwitches(given, merged, model, layout);
   return layout;
-}
-
-void Describe(const Layout& layout, v1::Layout& message) {
-  message.set_world(layout.world());
-  message.set_tp(layout.tp);
-  message.set_cp(layout.cp);
-  message.set_dp(layout.dp);
-  message.set_pp(layout.pp);
-  message.set_ep(layout.ep);
-  message.set_global_batch(layout.global_batch());
-  message.set_micro_batch(layout.micro_batch);
-  message.set_interleave(layout.interleave);
-  message.set_schedule(layout.gpipe ? "gpipe" : "1f1b");
-  message.set_recompute(kRecomputeNames[static_cast<size_t>(layout.recompute)]);
-  message.set_sequence_parallel(layout.sequence_parallel);
-  message.set_zero(layout.zero);
-  message.set_overlap(layout.overlap);
-}
-
-std::string OptionsOf(const Layout& layout) {
-  std::string text;
-  const std::pair<std::string_view, uint32_t> counts[] = {{"tp", layout.tp},
-                                                          {"cp", layout.cp},
-                                                          {"pp", layout.pp},
-                                                          {"dp", layout.dp},
-                                                          {"ep", layout.ep},
-                                                          {"interleave", layout.interleave},
-                                                          {"micro-batch", layout.micro_batch}};
-  for (const auto& [name, count] : counts) {
-    if (count > 1) absl::StrAppend(&text, "--", name, " ", count, " ");
-  }
-  absl::StrAppend(&text, "--global-batch ", layout.global_batch());
-  if (layout.zero > 0) absl::StrAppend(&text, " --zero ", layout.zero);
-  if (layout.recompute != Recompute::kNone) {
-    absl::StrAppend(&text, " --recompute ", kRecomputeNames[static_cast<size_t>(layout.recompute)]);
-  }
-  if (layout.sequence_parallel) text += " --sequence-parallel";
-  if (layout.gpipe) text += " --schedule gpipe";
-  if (layout.overlap != (layout.zero > 0)) text += layout.overlap ? " --overlap" : " --overlap=false";
-  return text;
 }
 
 }  // namespace orrery::training

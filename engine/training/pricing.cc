@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -22,35 +21,46 @@ class StagePricer {
  public:
   StagePricer(const Program& program, uint32_t stage, double compute_scale, CostOnStage cost_of)
       : layout_(program.layout), stage_(stage), compute_scale_(compute_scale), cost_of_(cost_of) {
-    const double blocks = 2.0 + std::accumulate(program.layers.begin(), program.layers.end(), 0.0);
-    repeats_ = blocks * layout_.micro_batches;
+    for (const std::vector<Slot>& chunk : program.chunks)
+      repeats_ += static_cast<double>(chunk.size()) * layout_.micro_batches;
   }
 
   absl::Status Price(StageProgram& stage) {
-    for (Block* block : {&stage.embedding, &stage.dense_layer, &stage.layer, &stage.output}) {
-      for (Sequence* sequence : {&block->forward, &block->backward, &block->gather, &block->reduce}) Price(*sequence);
+    for (BlockWork& block : stage.blocks) {
+      for (Sequence* sequence : {&block.forward, &block.backward, &block.inputs, &block.weights}) Price(*sequence);
     }
+    for (auto& [kinds, pair] : stage.pairs) Price(pair);
+    for (Bucket& bucket : stage.buckets) Price(bucket);
     for (Sequence* sequence : {&stage.before_send, &stage.after_receive}) Price(*sequence);
     for (const auto& [send, onward] :
-         {std::pair(&stage.activations, true), {&stage.gradients, false}, {&stage.tied, stage_ > 0}}) {
+         {std::pair(&stage.to_next, true), {&stage.to_previous, false}, {&stage.tied, stage_ > 0}}) {
       if (send->size > 0) Price(*send, SendOp(*send, onward));
     }
     repeats_ = 1;
-    for (Sequence* sequence : {&stage.gather, &stage.reduce, &stage.optimizer}) Price(*sequence);
+    Price(stage.whole);
+    Price(stage.optimizer);
     return status_;
   }
 
  private:
+  void Price(Bucket& bucket) {
+    for (Sequence* sequence : {&bucket.gather, &bucket.gather_toll, &bucket.reduce, &bucket.reduce_toll})
+      Price(*sequence);
+  }
+
   void Price(Sequence& sequence) {
-    sequence.busy = 0;
     for (Piece& piece : sequence.pieces) {
       if (piece.is_collective()) {
         Price(piece, CollectiveOp(layout_, piece));
+      } else if (piece.activity != Activity::kHost) {
+        SetTime(piece, static_cast<double>(piece.duration) * compute_scale_);
+        piece.toll = std::llround(
+            std::min(static_cast<double>(piece.toll) * compute_scale_, static_cast<double>(piece.duration)));
       } else {
-        SetTime(piece, static_cast<double>(piece.duration) * (piece.activity == Activity::kHost ? 1 : compute_scale_));
+        SetTime(piece, static_cast<double>(piece.duration));
       }
-      sequence.busy += piece.duration;
     }
+    if (status_.ok()) sequence.Retime();
   }
 
   void Price(Piece& piece, const cluster::Op& op) {
@@ -74,7 +84,7 @@ class StagePricer {
   uint32_t stage_;
   double compute_scale_;
   CostOnStage cost_of_;
-  double repeats_;  // of a piece, at most
+  double repeats_ = 0;  // of a piece, at most
   double total_ns_ = 0;
   absl::Status status_;
 };
@@ -90,7 +100,7 @@ absl::StatusOr<Program> Priced(Program program, double compute_scale, CostOnStag
 
 absl::StatusOr<std::unique_ptr<SizedCluster>> SizedCluster::Create(const Hardware& hardware, uint32_t world) {
   cluster::Scenario scenario{.nccl = NcclOf(hardware), .logical_dimensions = {world}};
-  ASSIGN_OR_RETURN(scenario.fabric, FabricOf(ClusterOf(hardware), world));
+  ASSIGN_OR_RETURN(scenario.fabric, FabricOf(ClusterOf(hardware, SegmentOf(hardware, world)), world));
   ASSIGN_OR_RETURN(scenario, WithTrunks(std::move(scenario)));
   return absl::WrapUnique(new SizedCluster(std::move(scenario)));
 }
@@ -107,16 +117,19 @@ absl::StatusOr<cluster::Cost> SizedCluster::CostOf(const Layout& layout, uint32_
   const bool sends = op.kind == cluster::OpKind::kSend;
   const GroupShape shape = sends ? GroupShape() : layout.ShapeOf(static_cast<Role>(op.role));
   const uint32_t ahead = op.role == kNextStage ? layout.stage_size() : layout.world() - layout.stage_size();
-  const Pattern pattern{stage * layout.stage_size(), layout.stage_size(), sends ? ahead : shape.stride,
-                        sends ? 0 : shape.size};
+  const uint32_t ranks = cluster::TimesStagesApart(meter_.domain()) ? layout.stage_size() : layout.world();
+  const uint32_t first_rank = stage * layout.stage_size();
+  const Pattern pattern{first_rank / ranks * ranks, ranks, sends ? ahead : shape.stride, sends ? 0 : shape.size};
+  const size_t first = (first_rank - pattern.first_rank) / shape.size;
+  const size_t end = first + layout.stage_size() / shape.size;
   const nccl::Function function = sends ? nccl::Function::kSend : nccl::FunctionOf(op.collective);
   const Bytes size = SizeOf(op, shape.size);
 
   const std::scoped_lock lock(mutex_);
   auto& [cohort, costs] = GroupsOf(pattern);
-  if (const auto known = costs.find({function, size}); known != costs.end()) return known->second;
-  ASSIGN_OR_RETURN(const nccl::Timing timing, cohort.Slowest(function, size));
-  return costs[{function, size}] = cluster::CostOf(timing, cohort.group(0));
+  if (const auto known = costs.find({first, end, function, size}); known != costs.end()) return known->second;
+  ASSIGN_OR_RETURN(const nccl::Timing timing, cohort.Slowest(first, end, function, size));
+  return costs[{first, end, function, size}] = cluster::CostOf(timing, cohort.group(first));
 }
 
 SizedCluster::Groups& SizedCluster::GroupsOf(const Pattern& pattern) {

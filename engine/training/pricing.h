@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <stop_token>
-#include <utility>
+#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
@@ -35,7 +35,7 @@ class SizedCluster {
   absl::StatusOr<Nanos> Simulate(const Program& program, const std::stop_token& stop) const;
 
  private:
-  // The groups of one stage.
+  // Groups that run at once.
   struct Pattern {
     uint32_t first_rank = 0;
     uint32_t ranks = 0;
@@ -46,7 +46,7 @@ class SizedCluster {
   };
   struct Groups {
     cluster::nccl::Cohort cohort;
-    absl::flat_hash_map<std::pair<cluster::nccl::Function, Bytes>, cluster::Cost> costs;
+    absl::flat_hash_map<std::tuple<size_t, size_t, cluster::nccl::Function, Bytes>, cluster::Cost> costs;
   };
 
   explicit SizedCluster(cluster::Scenario scenario);

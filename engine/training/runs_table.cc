@@ -8,8 +8,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/document/scalars.h"
+#include "engine/training/layout_text.h"
 #include "engine/training/presets.h"
-#include "orrery/v1/training.pb.h"
+#include "engine/training/read_model.h"
+#include "orrery/v1/planning.pb.h"
 
 namespace orrery::training {
 namespace {
@@ -40,8 +42,9 @@ absl::Status CheckUnits(const TextTable& table, const TableRow& row) {
 
 class RunReader {
  public:
-  RunReader(const TextTable& table, FileSource& files, Warnings& warnings)
-      : table_(table), files_(files), warnings_(warnings) {}
+  RunReader(const TextTable& table, const v1::CalibrateRunsRequest& request, const Framework& framework,
+            FileSource& files, Warnings& warnings)
+      : table_(table), request_(request), framework_(framework), files_(files), warnings_(warnings) {}
 
   absl::Status Read(const TableRow& row, std::vector<MeasuredRun>& runs) {
     row_ = &row;
@@ -49,9 +52,15 @@ class RunReader {
     RETURN_IF_ERROR(ReadShape(workload));
     RETURN_IF_ERROR(ReadLayout(*workload.mutable_layout()));
     ASSIGN_OR_RETURN(const Model model, At(table_.Place(row), ReadModel(workload, files_, warnings_)));
+    MeasuredRun run{.line = row.line, .model = model};
+    RETURN_IF_ERROR(ReadMemory(run));
+    if (SameName(Text("outcome"), "failed")) {
+      warnings_.Add(table_.Place(row), ": failed, and is left out");
+      return absl::OkStatus();
+    }
     bool timed = false;
     for (const TimeColumn& time : kTimeColumns) {
-      if (Text(time.key).empty() || (timed && time.recompute.empty())) continue;
+      if (Text(time.key).empty() || run.out_of_memory || (timed && time.recompute.empty())) continue;
       timed = true;
       ASSIGN_OR_RETURN(const double value, table_.Number(row, *table_.Column(time.key)));
       RETURN_IF_ERROR(At(Place(time.key), CheckRange(value, 1e3 / time.ns, 1e15 / time.ns).status()));
@@ -59,10 +68,17 @@ class RunReader {
       if (!time.recompute.empty()) given.set_recompute(time.recompute);
       if (time.recompute == "selective" && !given.has_sequence_parallel()) given.set_sequence_parallel(true);
       if (given.recompute().empty()) warnings_.Add("runs that do not say `recompute` are taken to have none");
-      ASSIGN_OR_RETURN(const Layout layout, At(table_.Place(row), ResolveLayout(given, model)));
-      runs.push_back({row.line, model, layout, value * time.ns});
+      ASSIGN_OR_RETURN(run.layout, At(table_.Place(row), ResolveLayout(given, model, framework_)));
+      run.step_ns = value * time.ns;
+      runs.push_back(run);
     }
-    if (!timed) warnings_.Add(table_.Place(row), ": has no time, and is left out");
+    if (timed) return absl::OkStatus();
+    if (run.out_of_memory || run.memory_bytes > 0) {
+      ASSIGN_OR_RETURN(run.layout, At(table_.Place(row), ResolveLayout(workload.layout(), model, framework_)));
+      runs.push_back(std::move(run));
+    } else {
+      warnings_.Add(table_.Place(row), ": has no time, and is left out");
+    }
     return absl::OkStatus();
   }
 
@@ -85,6 +101,19 @@ class RunReader {
     return static_cast<uint32_t>(count);
   }
 
+  // What a run held when it ran out of memory is not what it needed.
+  absl::Status ReadMemory(MeasuredRun& run) {
+    constexpr std::string_view kOutcomes[] = {"ok", "oom", "failed"};
+    if (!Text("outcome").empty()) {
+      ASSIGN_OR_RETURN(const size_t outcome, At(Place("outcome"), FindName(Text("outcome"), kOutcomes)));
+      run.out_of_memory = outcome == 1;
+    }
+    if (Text("memory_gib").empty() || run.out_of_memory) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const double gib, table_.Number(*row_, *table_.Column("memory_gib")));
+    run.memory_bytes = gib * kGiB;
+    return At(Place("memory_gib"), CheckRange(gib, 1e-3, 1e5).status());
+  }
+
   absl::Status ReadShape(v1::TrainingWorkload& workload) {
     std::vector<std::string> dimensions;
     for (const std::string_view key :
@@ -97,8 +126,13 @@ class RunReader {
     workload.set_attention(Text("attention"));
     const std::string_view name = Text("model");
     if (dimensions.empty()) {
-      if (name.empty()) return BadInput(table_.Place(*row_), ": needs hidden, heads and layers, or a built-in model");
-      workload.set_preset(name);
+      if (name.empty()) return BadInput(table_.Place(*row_), ": needs hidden, heads and layers, or a model");
+      const auto config = std::ranges::find(request_.configs(), name, &v1::ReferencedFiles::path);
+      if (config != request_.configs().end() && !config->files().empty()) {
+        *workload.mutable_config() = config->files(0);
+      } else {
+        workload.set_preset(name);
+      }
       return absl::OkStatus();
     }
     if (Text("style").empty() && FindPreset("models", name).ok()) {
@@ -111,32 +145,24 @@ class RunReader {
   }
 
   absl::Status ReadLayout(v1::Layout& layout) {
-    using Set = void (v1::Layout::*)(uint32_t);
-    const std::pair<std::string_view, Set> counts[] = {{"gpus", &v1::Layout::set_world},
-                                                       {"tp", &v1::Layout::set_tp},
-                                                       {"cp", &v1::Layout::set_cp},
-                                                       {"dp", &v1::Layout::set_dp},
-                                                       {"pp", &v1::Layout::set_pp},
-                                                       {"ep", &v1::Layout::set_ep},
-                                                       {"global_batch", &v1::Layout::set_global_batch},
-                                                       {"micro_batch", &v1::Layout::set_micro_batch},
-                                                       {"interleave", &v1::Layout::set_interleave}};
-    for (const auto& [key, set] : counts) {
-      ASSIGN_OR_RETURN(const uint32_t count, Count(key));
-      (layout.*set)(count);
+    using google::protobuf::FieldDescriptor;
+    for (int i = 0; i < v1::Layout::descriptor()->field_count(); ++i) {
+      const FieldDescriptor& field = *v1::Layout::descriptor()->field(i);
+      const std::string_view key = field.name() == "world" ? "gpus" : field.name();
+      std::string text(Text(key));
+      if (text.empty()) continue;
+      if (field.cpp_type() == FieldDescriptor::CPPTYPE_UINT32) {
+        ASSIGN_OR_RETURN(const uint32_t count, Count(key, field.has_presence() || key == "lora_rank" ? 0 : 1));
+        text = absl::StrCat(count);
+      } else if (field.cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
+        ASSIGN_OR_RETURN(const double number, table_.Number(*row_, *table_.Column(key)));
+        text = ExactText(number);
+      }
+      RETURN_IF_ERROR(At(Place(key), SetField(field.name(), text, layout)));
     }
     if (layout.global_batch() == 0) return BadInput(table_.Place(*row_), ": needs a global_batch");
-    layout.set_schedule(Text("schedule"));
-    const absl::StatusOr<bool> recomputes = ParseSwitch(Text("recompute"));
-    layout.set_recompute(!recomputes.ok() ? Text("recompute") : *recomputes ? "full" : "none");
-    for (const auto& [key, set] : {std::pair("sequence_parallel", &v1::Layout::set_sequence_parallel),
-                                   std::pair("overlap", &v1::Layout::set_overlap)}) {
-      if (Text(key).empty()) continue;
-      ASSIGN_OR_RETURN(const bool on, At(Place(key), ParseSwitch(Text(key))));
-      (layout.*set)(on);
-    }
-    ASSIGN_OR_RETURN(const uint32_t zero, Count("zero", 0));
-    layout.set_zero(zero);
+    if (const absl::StatusOr<bool> on = ParseSwitch(layout.recompute()); on.ok())
+      layout.set_recompute(*on ? "full" : "none");
     const std::string_view sharding = Text("sharding");
     if (sharding.empty() || SameName(sharding, "no_shard")) return absl::OkStatus();
     layout.set_zero(SameName(sharding, "full_shard") ? 3 : 2);
@@ -145,6 +171,8 @@ class RunReader {
   }
 
   const TextTable& table_;
+  const v1::CalibrateRunsRequest& request_;
+  const Framework& framework_;
   FileSource& files_;
   Warnings& warnings_;
   const TableRow* row_ = nullptr;
@@ -153,7 +181,9 @@ class RunReader {
 
 }  // namespace
 
-absl::StatusOr<std::vector<MeasuredRun>> ReadRuns(const v1::InputFile& file, FileSource& files, Warnings& warnings) {
+absl::StatusOr<std::vector<MeasuredRun>> ReadRuns(const v1::CalibrateRunsRequest& request, const Framework& framework,
+                                                  FileSource& files, Warnings& warnings) {
+  const v1::InputFile& file = request.runs();
   ASSIGN_OR_RETURN(const std::string text, ReadText(files, file));
   ASSIGN_OR_RETURN(TextTable table, TextTable::Parse(file.name(), text));
   std::vector<std::string_view> time_keys;
@@ -170,10 +200,10 @@ absl::StatusOr<std::vector<MeasuredRun>> ReadRuns(const v1::InputFile& file, Fil
   warnings.AddAll(table.DropTotalsAndCutRow(time_columns));
   if (table.rows().size() > kMostRuns) return OverLimit(file.name(), ": a table may hold at most ", kMostRuns, " runs");
 
-  RunReader reader(table, files, warnings);
+  RunReader reader(table, request, framework, files, warnings);
   std::vector<MeasuredRun> runs;
   for (const TableRow& row : table.rows()) RETURN_IF_ERROR(reader.Read(row, runs));
-  if (runs.empty()) return BadInput(file.name(), ": holds no run with a time");
+  if (std::ranges::none_of(runs, &MeasuredRun::step_ns)) return BadInput(file.name(), ": holds no run with a time");
   std::vector<std::string> unread = table.header();
   std::erase_if(unread, [&](const std::string& key) { return key.empty() || reader.WasRead(key); });
   if (!unread.empty()) warnings.Add(file.name(), ": these columns are not used: ", absl::StrJoin(unread, ", "));

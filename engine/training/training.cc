@@ -5,29 +5,55 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/document/scalars.h"
+#include "engine/training/layout_text.h"
 #include "engine/training/memory.h"
+#include "engine/training/read_model.h"
+#include "engine/training/whole_run.h"
 #include "orrery/v1/simulate.pb.h"
 
 namespace orrery::training {
 
-void WarnOfChoices(const v1::Layout& given, const Model& model, const Layout& layout, const Hardware& hardware,
+void WarnOfChoices(const v1::TrainingWorkload& workload, const Recipe& recipe, const Blocks& blocks,
                    Warnings& warnings) {
+  const auto& [model, framework, hardware, layout] = recipe;
+  const v1::Layout& given = workload.layout();
+  const v1::TrainingRun& run = workload.run();
   const bool alone = layout.ShapeOf(Role::kData).size == 1;
+  const bool dense = model.experts() == nullptr;
+  const Modules present = dense ? ~kMoeModule : ~0;
   const std::tuple<bool, std::string_view, std::string_view> idle[] = {
       {given.sequence_parallel() && layout.tp == 1, "--sequence-parallel", "it needs --tp above 1"},
-      {layout.recompute == Recompute::kSelective && model.flash_attention, "--recompute selective",
-       "flash attention keeps no scores"},
-      {layout.zero > 0 && alone, "--zero", "there is one replica"},
+      {layout.recompute == Recompute::kSelective && model.flash_attention && layout.recomputed == 0,
+       "--recompute selective", "flash attention keeps no scores"},
+      {!given.recompute_modules().empty() && (layout.recomputed & present) == 0, "--recompute-modules",
+       layout.recompute == Recompute::kFull ? "whole layers are recomputed" : "the model has no such module"},
+      {given.zero() > 0 && alone, "--zero", "there is one replica"},
       {given.has_overlap() && alone, "--overlap", "there is one replica"},
-      {layout.gpipe && layout.micro_batches == 1, "--schedule", "there is one micro-batch"},
+      {layout.schedule != PipelineSchedule::k1F1B && layout.micro_batches == 1 && layout.pp == 1, "--schedule",
+       "there is one micro-batch and one stage"},
+      {given.tp_overlap() && !layout.tp_overlap, "--tp-overlap", "it needs --tp above 1 and sequence parallelism"},
+      {given.pp_overlap() && layout.pp == 1, "--pp-overlap", "there is one stage"},
+      {given.ep_overlap() && !layout.ep_overlap, "--ep-overlap",
+       "it needs --ep above 1, several micro-batches, and the schedule 1f1b or dualpipe"},
+      {!given.dispatcher().empty() && !SameName(given.dispatcher(), NameIn(kDispatcherNames, layout.dispatcher)),
+       "--dispatcher", "it needs --ep above 1"},
+      {given.expert_imbalance() > 1 && layout.ep == 1, "--expert-imbalance", "it needs --ep above 1"},
+      {given.etp() > 1 && dense, "--etp", "the model has no experts"},
+      {!given.cp_comm().empty() && !SameName(given.cp_comm(), NameIn(kContextExchangeNames, layout.context_exchange)),
+       "--cp-comm", "it needs --cp above 1"},
+      {!run.has_tokens() && run.ByteSizeLong() > 0, "a price or a time of failures or checkpoints",
+       "it needs --tokens"},
+      {run.has_tokens() && !run.has_gpu_mtbf_ns() && (run.has_checkpoint_ns() || run.has_restart_ns()),
+       "--checkpoint-time or --restart-time", "without --gpu-mtbf nothing fails"},
       {hardware.has_other_host_rate && layout.world() <= hardware.domain_gpus, "--host-bandwidth",
        "all GPUs are in one host or NVLink domain"}};
   for (const auto& [applies, flag, reason] : idle) {
     if (applies) warnings.Add(flag, " has no effect: ", reason);
   }
-  if (const double peak = PeakOf(MemoryOf(model, layout)); peak > UsableMemory(hardware)) {
+  if (const double peak = PeakOf(MemoryOf(recipe, blocks)); peak > UsableMemory(recipe)) {
     warnings.Add("the model does not fit: a GPU needs ", FormatBytes(peak), " and has ",
-                 FormatBytes(UsableMemory(hardware)), " for it; `orrery plan` finds layouts that fit");
+                 FormatBytes(UsableMemory(recipe)), " for it; `orrery plan` finds layouts that fit");
   }
 }
 
@@ -50,14 +76,29 @@ absl::StatusOr<Hardware> HardwareOf(const v1::SimulateRequest& request, FileSour
   return hardware;
 }
 
-absl::Status CheckOnlyModelAndCluster(const v1::SimulateRequest& request) {
+absl::StatusOr<Setup> ReadSetup(const v1::TrainingWorkload& workload, Hardware hardware,
+                                const v1::RunsCalibration* calibration, FileSource& files, Warnings& warnings) {
+  Setup setup{.hardware = std::move(hardware)};
+  RETURN_IF_ERROR(CheckRun(workload.run()));
+  ASSIGN_OR_RETURN(setup.model, ReadModel(workload, files, warnings));
+  ASSIGN_OR_RETURN(setup.framework, ReadFramework(workload.framework(), calibration, files));
+  if (calibration != nullptr && !calibration->framework().empty() && calibration->framework() != setup.framework.name) {
+    warnings.Add("the calibration was fitted with ", calibration->framework(), ", and may not hold with ",
+                 setup.framework.name);
+  }
+  return setup;
+}
+
+absl::StatusOr<Setup> ReadSetup(const v1::SimulateRequest& request, FileSource& files, Warnings& warnings) {
   if (!request.has_model()) return BadInput("give a model: --model NAME_OR_CONFIG, or --transformer DIMENSIONS");
   v1::SimulateRequest rest = request;
   rest.clear_model();
   rest.clear_cluster();
   if (rest.calibrations_size() == 1 && RunsCalibrationOf(rest) != nullptr) rest.clear_calibrations();
-  if (rest.ByteSizeLong() == 0) return absl::OkStatus();
-  return BadInput("this takes only a model, a cluster and one calibration from `orrery calibrate runs`");
+  if (rest.ByteSizeLong() > 0)
+    return BadInput("this takes only a model, a cluster and one calibration from `orrery calibrate runs`");
+  ASSIGN_OR_RETURN(Hardware hardware, HardwareOf(request, files, warnings));
+  return ReadSetup(request.model(), std::move(hardware), RunsCalibrationOf(request), files, warnings);
 }
 
 }  // namespace orrery::training

@@ -23,8 +23,9 @@ software:
   memory_efficiency: 0.75
   host_link_efficiency: 0.78
   network_efficiency: 0.93
+  overlap_cost: 0.19
   kernel_us: 4
-  launch_us: 10
+  launch_us: 85
   collective_step_us: 2
   send_us: 50
   step_us: 2000

@@ -16,16 +16,17 @@ network:
   latency: 1us  # of each link
   oversubscription: 1
   routing: adaptive
-# The two link efficiencies are fitted to nccl-tests results. The rest are round values, chosen with the runs of
-# Korthikanti et al. (arXiv:2205.05198) in view.
+# The two link efficiencies are fitted to nccl-tests results of this generation.
+# The efficiency of products is fitted to the runs of Korthikanti et al. (arXiv:2205.05198).
 software:
   matmul_efficiency: 0.86
   attention_efficiency: 0.6
   memory_efficiency: 0.75
   host_link_efficiency: 0.78
   network_efficiency: 0.93
+  overlap_cost: 0.19
   kernel_us: 4
-  launch_us: 10
+  launch_us: 85
   collective_step_us: 2
   send_us: 50
   step_us: 2000

@@ -4,6 +4,7 @@ name: dgx-h100
 gpu:
   name: H100 80GB
   tflops: 989  # 16-bit, dense
+  fp8_tflops: 1979
   memory: 80GiB
   memory_bandwidth: 3350GB/s
   processors: 132
@@ -12,20 +13,24 @@ host:
   wiring: switch
   link_bandwidth: 450GB/s  # of one GPU, in each direction
   network_bandwidth: 3200Gbps  # of the whole host
+  cpu_link_bandwidth: 50GB/s  # of one GPU
 network:
   latency: 1us  # of each link
   oversubscription: 1
   routing: adaptive
-# The two link efficiencies are fitted to nccl-tests results of this generation. The rest are estimates for
-# well-tuned software, fitted to no training run; `orrery calibrate runs` fits them to yours.
+# The two link efficiencies are fitted to nccl-tests results of this generation.
+# Products, attention and launches are fitted to published runs of NeMo and Megatron-LM.
+# docs/training.md lists the runs; `orrery calibrate runs` fits all of these to yours.
 software:
-  matmul_efficiency: 0.72
-  attention_efficiency: 0.4
+  matmul_efficiency: 0.67
+  narrow_efficiency: 0.91
+  attention_efficiency: 0.62
   memory_efficiency: 0.75
   host_link_efficiency: 0.85
   network_efficiency: 0.93
+  overlap_cost: 0.19
   kernel_us: 4
-  launch_us: 10
+  launch_us: 85
   collective_step_us: 2
   send_us: 50
   step_us: 2000

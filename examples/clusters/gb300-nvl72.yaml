@@ -4,6 +4,9 @@ name: gb300-nvl72
 gpu:
   name: GB300 279GB
   tflops: 2500  # 16-bit, dense
+  fp8_tflops: 5000
+  mxfp8_tflops: 5000
+  nvfp4_tflops: 15000
   memory: 277GiB
   memory_bandwidth: 8000GB/s
   processors: 152
@@ -13,19 +16,25 @@ host:
   wiring: switch
   link_bandwidth: 900GB/s  # of one GPU, in each direction
   network_bandwidth: 3200Gbps  # of the whole host
+  cpu_link_bandwidth: 225GB/s  # of one GPU to Grace
+  cpu_memory_bandwidth: 768GB/s
 network:
   latency: 1us  # of each link
   oversubscription: 1
   routing: adaptive
-# Those of gb200-nvl72, but for attention, whose exponentials this GPU computes twice as fast.
+# The two link efficiencies are fitted to nccl-tests results of this generation.
+# Products and attention are fitted to published runs of NeMo, of which none is in 16 bits.
+# docs/training.md lists the runs; `orrery calibrate runs` fits all of these to yours.
 software:
-  matmul_efficiency: 0.68
-  attention_efficiency: 0.45
+  matmul_efficiency: 0.735
+  narrow_efficiency: 0.91
+  attention_efficiency: 0.51
   memory_efficiency: 0.75
   host_link_efficiency: 0.82
   network_efficiency: 0.93
+  overlap_cost: 0.19
   kernel_us: 4
-  launch_us: 10
+  launch_us: 50
   collective_step_us: 2
   send_us: 50
   step_us: 2000

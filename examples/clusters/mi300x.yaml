@@ -4,6 +4,7 @@ name: mi300x
 gpu:
   name: MI300X
   tflops: 1307  # 16-bit, dense
+  fp8_tflops: 2615
   memory: 192GiB
   memory_bandwidth: 5300GB/s
   processors: 304
@@ -12,6 +13,7 @@ host:
   wiring: mesh
   link_bandwidth: 448GB/s  # of one GPU, in each direction
   network_bandwidth: 3200Gbps  # of the whole host
+  cpu_link_bandwidth: 50GB/s  # of one GPU
 network:
   latency: 1us  # of each link
   oversubscription: 1
@@ -20,12 +22,14 @@ network:
 # well-tuned software, fitted to no training run; `orrery calibrate runs` fits them to yours.
 software:
   matmul_efficiency: 0.5
+  narrow_efficiency: 0.91
   attention_efficiency: 0.25
   memory_efficiency: 0.75
   host_link_efficiency: 0.73
   network_efficiency: 0.93
+  overlap_cost: 0.19
   kernel_us: 4
-  launch_us: 10
+  launch_us: 85
   collective_step_us: 2
   send_us: 50
   step_us: 2000

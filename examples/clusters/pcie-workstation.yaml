@@ -4,6 +4,7 @@ name: pcie-workstation
 gpu:
   name: RTX 4090
   tflops: 165  # 16-bit, dense
+  fp8_tflops: 330
   memory: 24GiB
   memory_bandwidth: 1008GB/s
   processors: 128
@@ -12,6 +13,7 @@ host:
   wiring: pcie
   link_bandwidth: 32GB/s  # of one GPU, in each direction
   network_bandwidth: 25Gbps  # of the whole host
+  cpu_memory_bandwidth: 80GB/s
 network:
   latency: 1us  # of each link
   oversubscription: 1
@@ -20,12 +22,14 @@ network:
 # `orrery calibrate network`.
 software:
   matmul_efficiency: 0.85
+  narrow_efficiency: 0.91
   attention_efficiency: 0.6
   memory_efficiency: 0.75
   host_link_efficiency: 0.6
   network_efficiency: 0.93
+  overlap_cost: 0.19
   kernel_us: 4
-  launch_us: 10
+  launch_us: 85
   collective_step_us: 2
   send_us: 50
   step_us: 2000

@@ -68,7 +68,8 @@ def test_every_choice_that_completion_offers_is_accepted():
         (model, "--model", len(list(EXAMPLES.glob("models/*")))),
         ([*model, "--model", "llama3-8b"], "--cluster", len(list(EXAMPLES.glob("clusters/*")))),
         (["spot", "--duration", "1h"], "--model", 7),
-        (["spot", "--model", "BERT", "--steps", "10", "--deadline", "9h"], "--strategy", 4),
+        (["spot", "--model", "BERT", "--steps", "10", "--deadline", "9h"], "--strategy", 5),
+        ([*model, "--model", "llama3-8b"], "--framework", len(list(EXAMPLES.glob("frameworks/*")))),
     ]:
         choices = candidates(command[0], option, "")
         assert len(choices) == count, option

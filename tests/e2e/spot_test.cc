@@ -54,9 +54,23 @@ TEST_F(SpotCommand, ComparesTheChosenStrategies) {
   const std::string command =
       "spot compare --profile mine.yaml --spot-instance-trace trace.csv --steps 10 --strategy elastic,checkpoint";
   const auto result = box.Json<v1::SpotCompareResult>(command);
-  ASSERT_EQ(result.ranking_size(), 2);
+  ASSERT_EQ(result.ranking_size(), 3);
+  EXPECT_EQ(result.ranking(2).strategy(), "on-demand");
   EXPECT_EQ(result.ranking(0).elapsed_s(), 30 + 10 * 5);
   EXPECT_THAT(box.Orrery(command).out, HasSubstr("ranks first by the cost of finishing"));
+  ASSERT_THAT(box.Orrery("report 1 -o page.html"), Succeeds());
+  EXPECT_THAT(box.Read("page.html"), testing::AllOf(HasSubstr("ranks first"), HasSubstr("on-demand")));
+}
+
+TEST_F(SpotCommand, TakesAGeneratedModelAsSimulateDoes) {
+  const std::string run =
+      " --model qwen3-8b --cluster dgx-h100 --tp 4 --zero 1 --gpus 16 --global-batch 64 --tokens 2B --price 3";
+  const auto spot = box.Json<v1::SpotResult>("spot --strategy on-demand --spot-price 1" + run);
+  const auto owned = box.Json<v1::SimulateResult>("simulate" + run);
+  // It also pays for starting its instances and the job.
+  EXPECT_NEAR(spot.cost(), owned.run().cost() + 16 * 3 * (45 + 300) / 3600.0, 1e-3);
+  EXPECT_THAT(box.Orrery("spot" + run), Exits(2, "--spot-price"));
+  EXPECT_THAT(box.Orrery("spot --model BERT --tp 2"), Exits(2, "go with a generated model"));
 }
 
 TEST_F(SpotCommand, TakesStepTimesFromTheClusterSimulator) {

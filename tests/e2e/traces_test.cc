@@ -113,7 +113,7 @@ TEST(Traces, OptionsThatAnotherOverridesAreNamed) {
   const std::string spot = "spot --model AlexNet --duration 1h --simulate-step ";
   EXPECT_THAT(box.Orrery(spot + "'--collective all_reduce --size 1GiB --what-if'"),
               Exits(0, "--what-if has no effect"));
-  EXPECT_THAT(box.Orrery(spot + "'--model llama3-8b'"), Exits(2, "takes a --workload or a --collective"));
+  EXPECT_THAT(box.Orrery(spot + "'--model llama3-8b'"), Exits(2, "give one model"));
 }
 
 TEST(Traces, ACsvTableComesBackAsItWent) {

@@ -11,9 +11,8 @@ namespace {
 
 Nanos WholeNanos(double ns) { return std::llround(std::min(ns, 0x1p60)); }
 
-// The stages of a generated pipeline are out of step with each other.
-uint32_t StageOf(const Workload& workload, const RankBinding& binding) {
-  return workload.symmetric ? binding.graph : 0;
+uint32_t StageOf(const Scenario& scenario, const RankBinding& binding) {
+  return scenario.workload.symmetric && TimesStagesApart(scenario.fabric->domain) ? binding.graph : 0;
 }
 
 }  // namespace
@@ -128,7 +127,7 @@ void NcclModel::PlaceGroups() const {
         return role < groups.size() && groups[role] == group;
       };
       if (members.size() > 1 && std::ranges::all_of(members, agrees))
-        alike[{role, members.size(), StageOf(workload, binding)}].push_back(group);
+        alike[{role, members.size(), StageOf(scenario_, binding)}].push_back(group);
     }
   }
   for (const auto& [key, ids] : alike) {
@@ -157,7 +156,7 @@ void NcclModel::PlaceSenders(uint32_t role) const {
     const Rank peer = workload.ranks[rank].peers[role];
     nccl::Communicator pair(std::array{rank, peer}, meter_.domain());
     if (receivers.insert(peer).second) {
-      by_stage[StageOf(workload, workload.ranks[rank])].push_back(std::move(pair));
+      by_stage[StageOf(scenario_, workload.ranks[rank])].push_back(std::move(pair));
     } else {
       places[rank] = AddCohort({std::move(pair)})[0];
     }

@@ -21,6 +21,10 @@ struct NcclPlan {
 
 Cost CostOf(const nccl::Timing& timing, const nccl::Communicator& group);
 
+// The stages of a generated pipeline are out of step, so their exchanges seldom meet. On PCIe hosts they do: stages
+// share a host's only link, and keep it busy.
+inline bool TimesStagesApart(Domain domain) { return domain.wiring != DomainWiring::kPcie; }
+
 // Plans a workload's communication as NCCL would, and times it in closed form. The groups that fill one role on their
 // ranks are taken to run at the same time, and so are the sends of one role; in a generated model, those of one stage.
 // Not thread-safe.

@@ -18,12 +18,12 @@ absl::StatusOr<Timing> Cohort::Time(size_t group, Function function, Bytes size)
   return profiles->timings[key] = timing;
 }
 
-absl::StatusOr<Timing> Cohort::Slowest(Function function, Bytes size) {
-  ASSIGN_OR_RETURN(Timing slowest, Time(0, function, size));
+absl::StatusOr<Timing> Cohort::Slowest(size_t begin, size_t end, Function function, Bytes size) {
+  ASSIGN_OR_RETURN(Timing slowest, Time(begin, function, size));
   const Profiles& profiles = profiles_[static_cast<size_t>(function)];
   if (profiles.distinct.size() == 1) return slowest;
   std::vector<bool> seen(profiles.distinct.size());
-  for (size_t group = 0; group < groups_.size(); ++group) {
+  for (size_t group = begin; group < end; ++group) {
     if (seen[profiles.by_group[group]]) continue;
     seen[profiles.by_group[group]] = true;
     ASSIGN_OR_RETURN(const Timing timing, Time(group, function, size));

@@ -24,7 +24,8 @@ class Cohort {
 
   absl::StatusOr<Timing> Time(size_t group, Function function, Bytes size);
 
-  absl::StatusOr<Timing> Slowest(Function function, Bytes size);
+  // The slowest of the groups from `begin` to before `end`.
+  absl::StatusOr<Timing> Slowest(size_t begin, size_t end, Function function, Bytes size);
 
  private:
   struct Profiles {

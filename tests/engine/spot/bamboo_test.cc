@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "engine/spot/limits.h"
+#include "engine/spot/trial/limits.h"
 #include "tests/engine/spot/requests.h"
 
 namespace orrery::spot {

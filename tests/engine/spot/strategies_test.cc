@@ -1,7 +1,7 @@
 // The other strategies by hand and against closed forms, and what must hold for all of them.
 #include <cmath>
 
-#include "engine/spot/limits.h"
+#include "engine/spot/trial/limits.h"
 #include "tests/engine/spot/requests.h"
 
 namespace orrery::spot {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "engine/report/line_chart.h"
 #include "engine/report/table.h"
-#include "engine/spot/statistics.h"
+#include "engine/spot/trial/statistics.h"
 #include "tests/engine/spot/requests.h"
 
 namespace orrery::spot {
@@ -146,13 +146,14 @@ v1::SpotCompareResult CompareAll(const v1::SpotRequest& scenario) {
 TEST(Compare, RunsEachStrategyOnTheSameMarketsAndWithCheckpoints) {
   v1::SpotRequest scenario = Request("", "mean_lifetime_ns: 20min runs: 50");
   const v1::SpotCompareResult comparison = CompareAll(scenario);
-  ASSERT_EQ(comparison.ranking_size(), 3);
+  ASSERT_EQ(comparison.ranking_size(), 4);
   EXPECT_TRUE(std::ranges::is_sorted(comparison.ranking(), std::greater(), &v1::SpotResult::value));
   EXPECT_EQ(comparison.ranking(2).strategy(), "checkpoint");
   scenario.set_checkpoints(true);
   for (const v1::SpotResult& result : comparison.ranking()) {
-    EXPECT_EQ(result.preemptions(), comparison.ranking(0).preemptions());
-    EXPECT_GT(result.time().checkpoint_s(), 0);
+    const bool on_spot = result.strategy() != "on-demand";
+    EXPECT_EQ(result.preemptions(), on_spot ? comparison.ranking(0).preemptions() : 0);
+    EXPECT_EQ(result.time().checkpoint_s() > 0, on_spot);
     scenario.set_strategy(result.strategy());
     EXPECT_EQ(Outcome(scenario).steps(), result.steps());
   }
@@ -161,10 +162,11 @@ TEST(Compare, RunsEachStrategyOnTheSameMarketsAndWithCheckpoints) {
 TEST(Compare, PutsTheDeadlineFirstAndListsWhatCannotFinish) {
   const v1::SpotCompareResult comparison =
       CompareAll(Request(Ticks(500, {0, 2}), "steps: 100 deadline_ns: 1000s", {"tolerated_failures=1"}));
-  ASSERT_EQ(comparison.ranking_size(), 3);
-  EXPECT_EQ(comparison.ranking(0).strategy(), "deadline");
-  EXPECT_GT(comparison.ranking(0).cost(), comparison.ranking(1).cost());
-  EXPECT_LE(comparison.ranking(1).cost(), comparison.ranking(2).cost());
+  ASSERT_EQ(comparison.ranking_size(), 4);
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(comparison.ranking(i).deadline_probability(), i < 2 ? 1 : 0);
+  EXPECT_LE(comparison.ranking(0).cost(), comparison.ranking(1).cost());
+  EXPECT_GT(comparison.ranking(0).cost(), comparison.ranking(2).cost());
+  EXPECT_LE(comparison.ranking(2).cost(), comparison.ranking(3).cost());
   ASSERT_EQ(comparison.unfinished_size(), 1);
   EXPECT_THAT(comparison.unfinished(0).reason(), HasSubstr("the elastic strategy needs 4 instances"));
 }

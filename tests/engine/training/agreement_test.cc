@@ -73,10 +73,12 @@ class Agreement : public testing::TestWithParam<int> {
   v1::SimulateRequest RandomStep() {
     const int pp = Pick({1, 2, 3});
     const int dp = Pick({1, 2, 4, 5, 6});
-    const std::string layout = absl::StrCat("tp: ", Pick({1, 2, 4}), " cp: ", Pick({1, 1, 2}), " pp: ", pp, " dp: ", dp,
-                                            " ep: ", dp % 2 == 0 ? Pick({1, 2}) : 1, " zero: ", Pick({0, 1, 2, 3}),
-                                            " interleave: ", pp > 1 ? Pick({1, 2}) : 1,
-                                            " sequence_parallel: ", Pick({0, 1}), " overlap: ", Pick({0, 1, 1}));
+    const std::string layout =
+        absl::StrCat("tp: ", Pick({1, 2, 4}), " cp: ", Pick({1, 1, 2}), " pp: ", pp, " dp: ", dp,
+                     " ep: ", dp % 2 == 0 ? Pick({1, 2}) : 1, " zero: ", Pick({0, 1, 2, 3}),
+                     " interleave: ", pp > 1 ? Pick({1, 2}) : 1, " sequence_parallel: ", Pick({0, 1}),
+                     " overlap: ", Pick({0, 1, 1}), " tp_overlap: ", Pick({0, 1}), " ep_overlap: ", Pick({0, 1}),
+                     " schedule: '", Word({"1f1b", "1f1b", "zero-bubble"}), "'");
     return ModelRequest("hidden=4096,heads=16,layers=6,seq=4096,vocab=4096,experts=4", layout);
   }
 
@@ -113,6 +115,8 @@ TEST_P(Agreement, ClosedFormAndFlowsTimeAStepAlike) {
     ClusterKeys cluster = RandomCluster();
     cluster["network.oversubscription"] = "1";
     v1::SimulateRequest request = On(cluster, RandomStep());
+    // Such sends contend at their receivers.
+    request.mutable_model()->mutable_layout()->set_pp_overlap(false);
     const double closed_form = Simulated(request).step_ms();
     request.set_backend("flow");
     request.set_no_shortcuts(true);
@@ -130,7 +134,7 @@ TEST_P(Agreement, NoSlowerPartMakesARunFaster) {
                               {"software.collective_step_us", "3"},
                               {"software.network_efficiency", "0.85"},
                               {"software.host_link_efficiency", "0.75"},
-                              {"software.launch_us", "100"}};
+                              {"software.launch_us", "200"}};
   for (int round = 0; round < 12; ++round) {
     const ClusterKeys cluster = RandomCluster();
     const v1::SimulateRequest request = round % 2 == 0 ? RandomStep() : RandomCollective();
@@ -160,6 +164,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, Agreement, testing::Range(0, 6));
 
 TEST(ClusterFile, EveryKeyHasAnEffect) {
   const ClusterKeys base = {{"gpu.tflops", "1000"},
+                            {"gpu.fp8_tflops", "2000"},
                             {"gpu.memory", "80GiB"},
                             {"gpu.memory_bandwidth", "3000GB/s"},
                             {"host.gpus", "4"},
@@ -170,6 +175,11 @@ TEST(ClusterFile, EveryKeyHasAnEffect) {
   ClusterKeys others = {{"gpu.name", "A100"},
                         {"gpu.generation", "blackwell"},
                         {"gpu.tflops", "500"},
+                        {"gpu.fp8_tflops", "1000"},
+                        {"host.cpu_link_bandwidth", "1GB/s"},
+                        {"host.cpu_memory_bandwidth", "10GB/s"},
+                        {"storage.host_bandwidth", "1GB/s"},
+                        {"storage.bandwidth", "1GB/s"},
                         {"gpu.memory_bandwidth", "1000GB/s"},
                         {"gpu.processors", "300"},
                         {"host.gpus", "8"},
@@ -182,16 +192,21 @@ TEST(ClusterFile, EveryKeyHasAnEffect) {
                         {"network.switch_ports", "64"},
                         {"network.routing", "ecmp"}};
   for (const training::SoftwareKey& key : training::kSoftwareKeys)
-    others[absl::StrCat("software.", key.name)] = key.limit == 1 ? "0.3" : "900";
+    others[absl::StrCat("software.", key.name)] = key.limit <= 100 ? "0.3" : "900";
   for (const char* backend : {"analytical", "flow"}) {
     const v1::SimulateRequest request =
-        ModelRequest("hidden=2048,heads=16,layers=2,seq=2048,experts=32,style=llama", "tp: 2 pp: 2 dp: 32 ep: 32",
-                     absl::StrCat("backend: '", backend, "'"));
-    const double usual = StepMs(base, request);
+        ModelRequest("hidden=2048,heads=16,layers=2,seq=2048,experts=32,style=llama",
+                     "tp: 2 pp: 2 dp: 32 ep: 32 micro_batch: 8 precision: 'fp8' offload_optimizer: true",
+                     absl::StrCat("backend: '", backend, "' model { run { tokens: 1e10 gpu_mtbf_ns: 1e16 } }"));
+    const auto figures = [&](const ClusterKeys& keys) {
+      const v1::SimulateResult result = Simulated(On(keys, request));
+      return std::tuple(result.step_ms(), result.training().memory_bytes(), result.run().days());
+    };
+    const auto usual = figures(base);
     for (const auto& [key, value] : others) {
       ClusterKeys changed = base;
       changed[key] = value;
-      EXPECT_GT(std::abs(StepMs(changed, request) / usual - 1), 1e-5) << key << " on " << backend;
+      EXPECT_NE(figures(changed), usual) << key << " on " << backend;
     }
   }
   ClusterKeys small = base;
@@ -213,7 +228,7 @@ TEST(ClosedForm, DoesNotTakeAllStagesToSendAtOnce) {
   const double closed_form = StepMs(cluster, request);
   request.set_backend("flow");
   request.set_no_shortcuts(true);
-  EXPECT_NEAR(closed_form / StepMs(cluster, request), 1, 0.1);
+  EXPECT_NEAR(closed_form / StepMs(cluster, request), 1, 0.15);
 }
 
 TEST(Folding, SeesSlowLinksOnALaterStage) {

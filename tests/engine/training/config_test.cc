@@ -53,12 +53,50 @@ TEST(Config, CountsTheParametersOfEachFamily) {
           "num_hidden_layers": 27, "num_attention_heads": 16, "n_routed_experts": 64, "n_shared_experts": 2,
           "num_experts_per_tok": 6, "first_k_dense_replace": 1, "kv_lora_rank": 512, "q_lora_rank": null,
           "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "vocab_size": 102400)",
-       15'706'484'224}};
+       15'706'484'224},
+      // These as transformers 5.17 counts them.
+      {R"("model_type": "llama4_text", "hidden_size": 5120, "num_hidden_layers": 48, "num_attention_heads": 40,
+          "num_key_value_heads": 8, "intermediate_size": 8192, "vocab_size": 202048, "num_local_experts": 16)",
+       107'769'861'120},
+      {R"("model_type": "llama4_text", "hidden_size": 5120, "num_hidden_layers": 48, "num_attention_heads": 40,
+          "num_key_value_heads": 8, "intermediate_size": 8192, "vocab_size": 202048, "num_local_experts": 128,
+          "interleave_moe_layer_step": 2)",
+       400'711'848'960},
+      {R"("model_type": "gemma3_text", "hidden_size": 3840, "num_hidden_layers": 48, "num_attention_heads": 16,
+          "num_key_value_heads": 8, "intermediate_size": 15360)",
+       11'766'034'176},
+      {R"("model_type": "glm4_moe", "hidden_size": 4096, "num_hidden_layers": 46, "num_attention_heads": 96,
+          "num_key_value_heads": 8, "intermediate_size": 10944, "vocab_size": 151552, "head_dim": 128,
+          "attention_bias": true, "moe_intermediate_size": 1408, "n_routed_experts": 128, "num_experts_per_tok": 8)",
+       106'852'245'504},
+      {R"("model_type": "minimax_m2", "hidden_size": 3072, "num_hidden_layers": 62, "num_attention_heads": 48,
+          "num_key_value_heads": 8, "intermediate_size": 1536, "vocab_size": 200064, "num_experts_per_tok": 8)",
+       228'689'748'992},
+      {R"("model_type": "minimax", "hidden_size": 6144, "num_hidden_layers": 8, "num_attention_heads": 64,
+          "num_key_value_heads": 8, "intermediate_size": 9216, "vocab_size": 200064, "head_dim": 128,
+          "num_local_experts": 32, "num_experts_per_tok": 2, "layer_types": ["linear_attention",
+          "linear_attention", "linear_attention", "linear_attention", "linear_attention", "linear_attention",
+          "linear_attention", "full_attention"])",
+       47'821'518'848},
+      {R"("model_type": "nemotron", "hidden_size": 6144, "num_hidden_layers": 32, "num_attention_heads": 48,
+          "num_key_value_heads": 8, "intermediate_size": 24576, "vocab_size": 256000)",
+       15'628'775'424},
+      {R"("model_type": "nemotron_h", "hidden_size": 4096, "hybrid_override_pattern": "M-M*-ME",
+          "num_attention_heads": 32, "intermediate_size": 21504, "vocab_size": 131072, "mamba_num_heads": 128,
+          "mamba_head_dim": 64, "ssm_state_size": 128, "n_routed_experts": 64, "num_experts_per_tok": 6,
+          "moe_intermediate_size": 2688, "moe_latent_size": 1024, "moe_shared_expert_intermediate_size": 5376)",
+       2'201'959'552},
+      {R"("model_type": "qwen3_next", "hidden_size": 2048, "num_hidden_layers": 48, "num_attention_heads": 16,
+          "num_key_value_heads": 2, "intermediate_size": 5120, "vocab_size": 151936, "num_experts": 512,
+          "num_experts_per_tok": 10, "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512)",
+       79'674'391'296},
+      {R"("model_type": "qwen3_5_text", "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 16,
+          "num_key_value_heads": 4, "intermediate_size": 12288, "vocab_size": 248320)",
+       8'953'803'264}};
   for (const auto& [keys, count] : published) {
     const v1::SimulateResult result = Simulated(ConfigRequest(keys));
     EXPECT_EQ(result.training().parameters(), count) << keys;
     EXPECT_EQ(result.training().stages(0).weight_bytes(), 2 * count) << keys;
-    for (const std::string& warning : result.warnings()) EXPECT_THAT(warning, testing::HasSubstr("does not fit"));
   }
 }
 
@@ -71,7 +109,7 @@ TEST(Config, KeepsExpertsOutOfTheDenseLayers) {
   for (const v1::TrainingTraffic& one : figures.traffic()) traffic[one.group()] = one;
   EXPECT_EQ(traffic["expert"].count() * 32, 4 * 58);
   const double routed = 58.0 * 256 * 3 * 7168 * 2048;
-  EXPECT_NEAR(traffic["data"].sent_bytes() * 32, 2 * 2 * (671'026'404'352 - routed) * 7 / 8, 1e3);
+  EXPECT_NEAR(traffic["data"].sent_bytes() * 32, 2 * 4 * (671'026'404'352 - routed) * 7 / 8, 1e3);
   EXPECT_EQ(figures.stages(1).weight_bytes(), 2 * 2 * 583'483'392LL);
 }
 
@@ -90,12 +128,17 @@ TEST(Config, AttendsOnlyWithinTheWindow) {
   }
 }
 
-TEST(Config, SaysWhatItAssumes) {
-  const std::string keys = absl::StrReplaceAll(kDeepSeek3, {{"vocab_size", "num_nextn_predict_layers"}});
-  EXPECT_THAT(Simulated(ConfigRequest(keys)).warnings(),
-              testing::IsSupersetOf({testing::HasSubstr("has no vocab_size"),
-                                     testing::HasSubstr("num_nextn_predict_layers: is not modelled")}));
-  EXPECT_THAT(TryToSimulate(ConfigRequest(absl::StrCat(kDeepSeek3, R"(, "first_k_dense_replace": 62)"))),
+TEST(Config, IsRefusedWhereItWouldHaveToGuess) {
+  const auto changed = [](std::string_view from, std::string_view to) {
+    return TryToSimulate(ConfigRequest(absl::StrReplaceAll(kDeepSeek3, {{from, to}})));
+  };
+  EXPECT_THAT(changed("vocab_size", "words"), IsBadInput("config.json: lacks vocab_size"));
+  EXPECT_THAT(changed("n_routed_experts", "experts"), IsBadInput("lacks n_routed_experts"));
+  EXPECT_THAT(changed("model_type", "type"), IsBadInput("has no model_type"));
+  EXPECT_THAT(changed("deepseek_v3", "deepseek_v9"),
+              IsBadInput("'deepseek_v9' are not known; describe a model like it with --transformer"));
+  EXPECT_THAT(changed(R"("moe_layer_freq": 1)", R"("layer_types": ["conv"])"), IsBadInput("layer type 'conv'"));
+  EXPECT_THAT(TryToSimulate(ConfigRequest(absl::StrCat(kDeepSeek3, R"(, "first_k_dense_replace": -1)"))),
               IsBadInput("first_k_dense_replace"));
 }
 

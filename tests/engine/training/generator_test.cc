@@ -1,6 +1,5 @@
 
 #include "engine/training/presets.h"
-#include "engine/training/schedule.h"
 #include "engine/training/training.h"
 #include "orrery/v1/planning.pb.h"
 #include "tests/engine/training/requests.h"
@@ -47,7 +46,8 @@ TEST(Model, ReadsAConfigAsItIsSaved) {
   *request.mutable_model()->mutable_config() =
       InlineFile("config.json", absl::StrCat("\xEF\xBB\xBF", FindPreset("models", "llama3-8b")->text, "\r\n"));
   EXPECT_EQ(Simulated(request).step_ms(), step_ms);
-  *request.mutable_model()->mutable_config() = InlineFile("config.json", "{\n\"hidden_size\": -4}");
+  *request.mutable_model()->mutable_config() =
+      InlineFile("config.json", "{\"model_type\": \"llama\",\n\"hidden_size\": -4}");
   EXPECT_THAT(TryToSimulate(request), IsBadInput("config.json:2: hidden_size"));
 }
 
@@ -64,8 +64,8 @@ TEST(Traffic, EqualsItsClosedForms) {
   // Each of 3 boundaries is crossed both ways by 4 micro-batches, and there are 4 stages.
   EXPECT_DOUBLE_EQ(Sent(Simulated(ModelRequest(absl::StrCat(kSmallGpt, ",style=llama"), "pp: 4")), "pipeline"),
                    3 * 2 * 4 * activation / 4);
-  // With 2 micro-batches, in multiples of the model.
-  for (const auto& [zero, times] : {std::pair(0, 2), {1, 2}, {2, 3}, {3, 6}}) {
+  // With 2 micro-batches, in multiples of the 16-bit weights. Gradients have 32 bits.
+  for (const auto& [zero, times] : {std::pair(0, 4), {1, 3}, {2, 5}, {3, 8}}) {
     const v1::SimulateResult result =
         Simulated(ModelRequest(kSmallGpt, absl::StrCat("dp: 16 global_batch: 32 zero: ", zero)));
     EXPECT_DOUBLE_EQ(Sent(result, "data"), times * 2.0 * static_cast<double>(result.training().parameters()) * 15 / 16)
@@ -73,7 +73,7 @@ TEST(Traffic, EqualsItsClosedForms) {
   }
 }
 
-// Korthikanti et al., table 2, and the 16 bytes a parameter of the ZeRO paper.
+// Korthikanti et al., table 2, and Megatron-LM's 18 bytes a parameter.
 TEST(Memory, EqualsItsClosedForms) {
   const double s = 512, h = 1024, a = 16, t = 4, sbh = s * h;
   const auto first_stage = [](const std::string& layout) {
@@ -86,7 +86,7 @@ TEST(Memory, EqualsItsClosedForms) {
             4 * first_stage("pp: 2 global_batch: 8").activation_bytes());
   const auto parameters = static_cast<int64_t>(Simulated(ModelRequest(kSmallGpt, "")).training().parameters());
   const v1::StageFigures whole = first_stage("dp: 4");
-  EXPECT_EQ(whole.memory_bytes() - whole.activation_bytes(), 16 * parameters);
+  EXPECT_EQ(whole.weight_bytes() + whole.gradient_bytes() + whole.optimizer_bytes(), 18 * parameters);
   EXPECT_EQ(first_stage("dp: 4 zero: 1").optimizer_bytes(), 3 * parameters);
 
   const v1::SimulateResult large = Simulated(ModelRequest("llama3-70b", "tp: 8"));
@@ -94,25 +94,11 @@ TEST(Memory, EqualsItsClosedForms) {
   EXPECT_THAT(large.warnings(), Contains(HasSubstr("does not fit")));
 }
 
-// Narayanan et al.: m micro-batches take as long as m + (p - 1) / v.
-TEST(Schedule, HasTheTextbookBubble) {
-  for (const uint32_t v : {1, 2, 3}) {
-    for (const bool gpipe : {false, true}) {
-      Program program{.layout = {.pp = 4, .micro_batches = 12, .interleave = v, .gpipe = gpipe}};
-      program.layers.assign(program.layout.chunks(), 6 / v);
-      StageProgram stage;
-      stage.layer.forward.Add({.duration = 100});
-      stage.layer.backward.Add({.duration = 200});
-      program.stages.assign(4, stage);
-      EXPECT_EQ(StepTime(program), 12 * 1800 + 3 * 1800 / v) << v << gpipe;
-    }
-  }
-}
-
 TEST(Folding, GivesWayToAStraggler) {
   const std::string model = "hidden=4096,heads=16,layers=4,seq=2048";
-  const v1::SimulateResult even = Simulated(ModelRequest(model, "dp: 4"));
-  const v1::SimulateResult slow = Simulated(ModelRequest(model, "dp: 4", "slow_ranks { rank: 3 factor: 2 }"));
+  const std::string layout = "dp: 4 micro_batch: 8";  // so that no kernel waits for the CPU
+  const v1::SimulateResult even = Simulated(ModelRequest(model, layout));
+  const v1::SimulateResult slow = Simulated(ModelRequest(model, layout, "slow_ranks { rank: 3 factor: 2 }"));
   EXPECT_EQ(slow.wall_ns(), even.wall_ns() + even.ranks(3).compute_ns());
   EXPECT_EQ(even.effort().simulated_ranks(), 1);
   EXPECT_EQ(slow.effort().simulated_ranks(), 2);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "engine/calibration/calibration.h"
@@ -36,6 +37,13 @@ inline v1::SimulateResult Simulated(const v1::SimulateRequest& request) {
   const absl::StatusOr<v1::SimulateResult> result = TryToSimulate(request);
   EXPECT_THAT(result, IsOk()) << request.ShortDebugString();
   return result.value_or(v1::SimulateResult());
+}
+
+// A part of the step, in ms.
+inline double TimeIn(const v1::SimulateResult& result, std::string_view name) {
+  const auto& shares = result.training().breakdown();
+  const auto found = std::ranges::find(shares, name, &v1::TimeShare::name);
+  return found == shares.end() ? 0 : found->time_ms();
 }
 
 }  // namespace orrery

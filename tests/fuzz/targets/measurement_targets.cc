@@ -7,6 +7,7 @@
 #include "engine/trace/summary.h"
 #include "engine/training/runs_table.h"
 #include "orrery/v1/measurement.pb.h"
+#include "orrery/v1/planning.pb.h"
 #include "tests/fuzz/targets/target.h"
 #include "tests/support/gzip.h"
 #include "tests/support/memory_job.h"
@@ -105,7 +106,9 @@ Seeds NcclLogSeeds() {
 bool FuzzRunTables(std::string_view input) {
   MemoryJob job;
   Warnings warnings;
-  const bool holds_runs = Accepted(training::ReadRuns(InlineFile("f", std::string(input)), job, warnings));
+  v1::CalibrateRunsRequest request;
+  *request.mutable_runs() = InlineFile("f", std::string(input));
+  const bool holds_runs = Accepted(training::ReadRuns(request, training::Framework(), job, warnings));
   std::vector<std::string> notes;
   const absl::StatusOr<v1::RunTable> table = cli::ParseRunTable("f", input, notes);
   if (!Accepted(table)) return holds_runs;

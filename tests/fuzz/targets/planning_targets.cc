@@ -1,12 +1,14 @@
 // Spot markets and their jobs, and the descriptions of models and clusters.
 #include <algorithm>
 
+#include "engine/spot/price_history.h"
 #include "engine/spot/profile.h"
 #include "engine/spot/spot.h"
 #include "engine/spot/timing_model.h"
 #include "engine/spot/trace.h"
+#include "engine/training/framework.h"
 #include "engine/training/hardware.h"
-#include "engine/training/model.h"
+#include "engine/training/read_model.h"
 #include "orrery/v1/spot_profile.pb.h"
 #include "orrery/v1/training.pb.h"
 #include "tests/fuzz/targets/target.h"
@@ -16,6 +18,10 @@ namespace orrery::fuzz {
 namespace {
 
 bool FuzzSpotTrace(std::string_view input) {
+  if (const auto prices = spot::ReadPriceHistory("f", TextOf(input), "", ""); Accepted(prices)) {
+    Require(prices->Dollars(1, spot::kLongestRun) >= 0);
+    return true;
+  }
   Warnings warnings;
   const absl::StatusOr<spot::Trace> trace = spot::ReadTrace("f", TextOf(input), warnings);
   if (!Accepted(trace)) return false;
@@ -31,6 +37,7 @@ bool FuzzSpotTrace(std::string_view input) {
 Seeds SpotTraceSeeds() {
   return {"time,event,node\n0,add,a\n0,add,\"b\"\n2000,remove,a\n1000,ADD,c\n",
           R"({"metadata": {"gap_seconds": 300}, "data": [1, 3, 0, 2], "prices": [0.9, 0.9, 1.1, 1]})",
+          R"({"SpotPriceHistory": [{"SpotPrice": "1.5", "Timestamp": "2026-01-01T00:00:00Z"}]})",
           "2023-02-15, 10:00:00, 4\n2023-02-15, 10:05:00.5, 2\n2023/02/15, 10:01, 3\n"};
 }
 
@@ -70,19 +77,24 @@ bool FuzzModelAndCluster(std::string_view input) {
   Warnings warnings;
   const std::string text = TextOf(input);
   bool accepted = Accepted(training::ParseHardware("f", text));
+  accepted |= Accepted(training::ParseFramework("f", text));
   for (const auto& model : {training::ReadModel(workload, job, warnings), training::ParseDimensions(text)}) {
     if (!Accepted(model)) continue;
-    Require(model->Parameters() > 0 && model->FlopsPerToken() > 0);
+    Require(model->Parameters() > 0 && model->FlopsPerToken(0, false) > 0);
     accepted = true;
   }
   return accepted;
 }
 
 Seeds ModelAndClusterSeeds() {
-  return {SourceFile("examples/clusters/mi300x.yaml"), SourceFile("examples/models/gpt3-175b.json"),
-          SourceFile("examples/models/mixtral-8x7b.json"),
-          "hidden=4096,heads=32,layers=32,seq=2048,vocab=32000,kv_heads=8,ffn=14336,experts=8,active_experts=2,style="
-          "llama"};
+  return {
+      SourceFile("examples/clusters/mi300x.yaml"),
+      SourceFile("examples/models/gpt3-175b.json"),
+      SourceFile("examples/models/deepseek-v3.json"),
+      SourceFile("examples/frameworks/nemo.yaml"),
+      R"({"model_type": "nemotron_h", "hidden_size": 8, "hybrid_override_pattern": "M*-", "num_attention_heads": 8, "vocab_size": 9,
+ "mamba_num_heads": 8, "mamba_head_dim": 4, "ssm_state_size": 4})",
+      "hidden=4096,heads=32,layers=4,seq=2048,vocab=32000,kv_heads=8,ffn=512,experts=8,active_experts=2,style=llama"};
 }
 
 }  // namespace

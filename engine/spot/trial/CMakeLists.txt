@@ -1,0 +1,1 @@
+orrery_library(spot_trial PUBLIC core)
