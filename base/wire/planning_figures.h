@@ -24,6 +24,10 @@ inline std::vector<const v1::PlannedLayout*> BestOfEachCluster(const v1::PlanRes
   return best;
 }
 
+inline std::string RangeText(const v1::Prediction& prediction) {
+  return FormatMillis(prediction.low_ms()) + " to " + FormatMillis(prediction.high_ms());
+}
+
 // "$812.50", "$3,413" or "$2,400,000".
 inline std::string DollarText(double dollars) {
   if (dollars < 1000) return absl::StrFormat("$%.2f", dollars);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wire/planning_figures.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "orrery/v1/calibrate.pb.h"
@@ -21,9 +22,6 @@ using Findings = google::protobuf::RepeatedPtrField<v1::TraceFinding>;
 std::string Micros(double us) { return FormatNanos(us * 1e3); }
 std::string Fixed(double ms) { return absl::StrFormat("%.3f", ms); }
 std::string Rate(bool known, double gb_per_s) { return known ? absl::StrFormat("%.4g GB/s", gb_per_s) : "-"; }
-std::string Range(const v1::Prediction& prediction) {
-  return absl::StrCat(FormatMillis(prediction.low_ms()), " to ", FormatMillis(prediction.high_ms()));
-}
 
 std::string Diagnosis(const Findings& findings) {
   std::string text = findings.empty() ? "" : "\nDiagnosis\n";
@@ -131,7 +129,7 @@ std::string Summary(const v1::TraceConvertResult& result) {
 }
 
 std::string Summary(const v1::Prediction& prediction) {
-  Rows rows = {{"range", Range(prediction)}};
+  Rows rows = {{"range", RangeText(prediction)}};
   if (!prediction.verdict().empty())
     rows.push_back({"verdict", absl::StrCat(prediction.verdict(), ": ", prediction.reason())});
   if (prediction.has_calibration_error())
@@ -238,7 +236,7 @@ std::string Summary(const v1::ValidateResult& result) {
                                          FormatMillis(fastest), " to ", FormatMillis(slowest))}};
   if (result.has_within_range()) {
     rows.push_back({"predicted range",
-                    absl::StrCat(Range(result.prediction()),
+                    absl::StrCat(RangeText(result.prediction()),
                                  result.within_range() ? ", which holds the median" : ", which misses the median")});
   }
   return absl::StrCat("The prediction for ", Counted(result.world(), "rank"), " was ",

@@ -75,11 +75,6 @@ std::string Memory(const v1::TrainingFigures& training) {
   return "\nMemory of a GPU\n" + Table("rrrrrrrr", rows);
 }
 
-std::string StepRange(const v1::PlannedLayout& planned) {
-  return absl::StrCat(FormatMillis(planned.prediction().low_ms()), " to ",
-                      FormatMillis(planned.prediction().high_ms()));
-}
-
 // Without the columns that are empty.
 std::string FilledTable(std::string alignment, Rows rows) {
   for (size_t column = alignment.size(); column-- > 0;) {
@@ -97,7 +92,7 @@ std::string Clusters(const std::vector<const v1::PlannedLayout*>& best) {
     rows.push_back({planned->training().cluster(), planned->has_run() ? DayText(run.days()) : "",
                     run.has_cost() ? DollarText(run.cost()) : "",
                     planned->has_run() ? ShortNumber(run.gpu_hours()) : "", FormatMillis(planned->analytical_step_ms()),
-                    StepRange(*planned), planned->options()});
+                    RangeText(planned->prediction()), planned->options()});
   }
   return "The best layout on each cluster\n" + FilledTable("lrrrrrl", std::move(rows)) + "\n";
 }
@@ -151,7 +146,7 @@ std::string Summary(const v1::PlanResult& result) {
   std::string text = clusters.size() > 1 ? Clusters(clusters) : "";
   if (best.has_run()) absl::StrAppend(&text, Summary(best.run()), "\n");
   absl::StrAppend(&text, FormatMillis(best.analytical_step_ms()), " a step",
-                  best.has_prediction() ? absl::StrCat(" (likely ", StepRange(best), ")") : "", " with ",
+                  best.has_prediction() ? absl::StrCat(" (likely ", RangeText(best.prediction()), ")") : "", " with ",
                   best.options(), "\n", Headline(best.training()), "\n");
   for (const std::string& sentence : result.explanation()) absl::StrAppend(&text, sentence, "\n");
   for (const v1::PlannedLayout* planned : clusters) {

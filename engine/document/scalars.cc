@@ -1,11 +1,13 @@
 #include "engine/document/scalars.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -45,5 +47,11 @@ std::string ExactText(double value) {
 }
 
 bool SameName(std::string_view a, std::string_view b) { return FoldedName(a) == FoldedName(b); }
+
+absl::StatusOr<size_t> FindName(std::string_view name, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find_if(names, [&](std::string_view known) { return SameName(known, name); });
+  if (found != names.end()) return found - names.begin();
+  return BadInput(Quoted(name), " is not ", absl::StrJoin(names.first(names.size() - 1), ", "), " or ", names.back());
+}
 
 }  // namespace orrery

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "base/status.h"
 
 namespace orrery {
 
@@ -24,5 +26,19 @@ std::string ExactText(double value);
 
 // Compares two keys or choices, ignoring letter case, spaces, '-' and '_'.
 bool SameName(std::string_view a, std::string_view b);
+
+// Its position among two or more `names`, compared in that way.
+absl::StatusOr<size_t> FindName(std::string_view name, std::span<const std::string_view> names);
+
+template <typename Enum>
+absl::StatusOr<Enum> ParseName(std::string_view name, std::span<const std::string_view> names) {
+  ASSIGN_OR_RETURN(const size_t index, FindName(name, names));
+  return static_cast<Enum>(index);
+}
+
+template <typename Enum>
+std::string_view NameIn(std::span<const std::string_view> names, Enum value) {
+  return names[static_cast<size_t>(value)];
+}
 
 }  // namespace orrery

@@ -109,7 +109,7 @@ std::string NcclText(const nccl::Settings& nccl, Domain domain) {
                       ExactText(nccl.hop_scale), R"(, "proxy-scale": )", ExactText(nccl.proxy_scale),
                       R"(, "algorithms": )", JsonString(nccl.algorithms.text()), R"(, "protocols": )",
                       JsonString(nccl.protocols.text()), R"(, "domain-gpus": )", domain.gpus, R"(, "domain-wiring": )",
-                      JsonString(kDomainWiringNames[static_cast<size_t>(domain.wiring)]), "}");
+                      JsonString(NameIn(kDomainWiringNames, domain.wiring)), "}");
 }
 
 absl::Status ReadEntry(const Value& entry, std::string_view place, SystemFile& file, Warnings& warnings) {
@@ -240,10 +240,7 @@ absl::StatusOr<Conventions> ParseConventions(std::string_view name) {
 }
 
 absl::StatusOr<DomainWiring> ParseDomainWiring(std::string_view name) {
-  for (size_t i = 0; i < kDomainWiringNames.size(); ++i) {
-    if (SameName(name, kDomainWiringNames[i])) return static_cast<DomainWiring>(i);
-  }
-  return BadInput(Quoted(name), " is not switch, mesh or pcie");
+  return ParseName<DomainWiring>(name, kDomainWiringNames);
 }
 
 std::string AlgorithmName(const AlgorithmChoice& choice) {

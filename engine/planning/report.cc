@@ -36,10 +36,7 @@ Figures TrainingAnswer(const auto& result, double step_ms) {
   if (result.has_run()) figures.emplace_back("time", DayText(result.run().days()));
   if (result.run().has_cost()) figures.emplace_back("cost", DollarText(result.run().cost()));
   figures.emplace_back("step", FormatMillis(step_ms));
-  if (result.has_prediction()) {
-    figures.emplace_back("likely range", absl::StrCat(FormatMillis(result.prediction().low_ms()), " to ",
-                                                      FormatMillis(result.prediction().high_ms())));
-  }
+  if (result.has_prediction()) figures.emplace_back("likely range", RangeText(result.prediction()));
   figures.insert(figures.end(),
                  {{"GPUs", absl::StrCat(training.layout().world())},
                   {"tokens a second", ShortNumber(training.tokens_per_second())},
@@ -66,10 +63,7 @@ Figures SimulationAnswer(const v1::SimulateResult& result) {
   if (result.has_training()) return TrainingAnswer(result, result.step_ms());
   Figures figures = {
       {"step", FormatMillis(result.step_ms())}, {"GPUs", absl::StrCat(result.world())}, {"network", result.backend()}};
-  if (result.has_prediction()) {
-    figures.emplace_back("likely range", absl::StrCat(FormatMillis(result.prediction().low_ms()), " to ",
-                                                      FormatMillis(result.prediction().high_ms())));
-  }
+  if (result.has_prediction()) figures.emplace_back("likely range", RangeText(result.prediction()));
   return figures;
 }
 

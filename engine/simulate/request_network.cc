@@ -90,15 +90,10 @@ absl::StatusOr<Backend> ChooseBackend(const v1::SimulateRequest& message, std::s
         std::ranges::any_of(overrides, [](const Override& entry) { return entry.needs == Backend::kPacket; });
     return needs_packets ? Backend::kPacket : Backend::kFlow;
   }
-  const auto* const name =
-      std::ranges::find_if(kBackendNames, [&](std::string_view known) { return SameName(known, message.backend()); });
-  if (name == kBackendNames.end()) {
-    return BadInput("--backend: ", Quoted(message.backend()), " is not analytical, flow or packet");
-  }
-  const auto backend = static_cast<Backend>(name - kBackendNames.begin());
+  ASSIGN_OR_RETURN(const Backend backend, At("--backend", ParseName<Backend>(message.backend(), kBackendNames)));
   if (backend != Backend::kAnalytical && message.congestion_aware()) {
-    return BadInput("--congestion-aware selects the analytical network, which contradicts --backend ", *name, "; the ",
-                    *name, " network always models congestion");
+    return BadInput("--congestion-aware selects the analytical network, which contradicts --backend ",
+                    BackendName(backend), "; the ", BackendName(backend), " network always models congestion");
   }
   if (backend == Backend::kPacket && !on_fabric) {
     return BadInput("--backend packet needs switches and links, which ", message.network().name(),

@@ -17,7 +17,7 @@ double BytesSent(const Workload& workload) {
   for (const Graph& graph : workload.graphs) {
     senders.emplace_back();
     for (const Op& op : graph.ops()) {
-      if (op.kind == OpKind::kCollective || op.kind == OpKind::kSend) senders.back().push_back(&op);
+      if (op.is_exchange()) senders.back().push_back(&op);
     }
   }
   for (const RankBinding& rank : workload.ranks) {

@@ -6,7 +6,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/spot/build_model.h"
-#include "engine/training/layout_text.h"
 #include "engine/training/memory.h"
 #include "engine/training/whole_run.h"
 

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "base/status.h"
+#include "engine/document/scalars.h"
 #include "engine/training/dispatch.h"
-#include "engine/training/layout_text.h"
 #include "engine/training/tape.h"
 
 namespace orrery::training {

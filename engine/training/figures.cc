@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "engine/document/scalars.h"
 #include "engine/training/layout_text.h"
 #include "engine/training/memory.h"
 #include "engine/training/schedule.h"

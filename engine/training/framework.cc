@@ -1,6 +1,7 @@
 #include "engine/training/framework.h"
 
 #include "base/status.h"
+#include "engine/document/scalars.h"
 #include "engine/training/layout_text.h"
 #include "engine/training/presets.h"
 #include "engine/training/settings_file.h"

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "engine/document/scalars.h"
 #include "engine/training/layout_text.h"
 #include "orrery/v1/training.pb.h"
 
@@ -112,11 +113,7 @@ std::string MegatronStages(const Recipe& recipe) {
 
 std::vector<std::string_view> MegatronModules(const Layout& layout) {
   const Modules modules = layout.recomputed | (layout.recompute == Recompute::kSelective ? kAttentionModule : 0);
-  std::vector<std::string_view> names;
-  for (size_t bit = 0; bit < kMegatronModuleNames.size(); ++bit) {
-    if ((modules >> bit & 1) != 0) names.push_back(kMegatronModuleNames[bit]);
-  }
-  return names;
+  return NamesOf(modules, kMegatronModuleNames);
 }
 
 std::string_view MegatronContextExchange(const Layout& layout) {

@@ -1,6 +1,5 @@
 #include "engine/training/layout_text.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "absl/log/absl_check.h"
@@ -38,10 +37,12 @@ std::string TextOf(std::string_view name, const v1::Layout& message) {
 
 }  // namespace
 
-absl::StatusOr<size_t> FindName(std::string_view name, std::span<const std::string_view> names) {
-  const auto found = std::ranges::find_if(names, [&](std::string_view known) { return SameName(known, name); });
-  if (found != names.end()) return found - names.begin();
-  return BadInput(Quoted(name), " is not ", absl::StrJoin(names.first(names.size() - 1), ", "), " or ", names.back());
+std::vector<std::string_view> NamesOf(Modules modules, std::span<const std::string_view> names) {
+  std::vector<std::string_view> some;
+  for (size_t bit = 0; bit < names.size(); ++bit) {
+    if ((modules >> bit & 1) != 0) some.push_back(names[bit]);
+  }
+  return some;
 }
 
 absl::Status SetField(std::string_view name, std::string_view text, v1::Layout& message) {
@@ -84,11 +85,7 @@ void Describe(const Layout& layout, v1::Layout& message) {
   message.set_schedule(NameIn(kScheduleNames, layout.schedule));
   message.set_precision(NameIn(kPrecisionNames, layout.precision));
   message.set_recompute(NameIn(kRecomputeNames, layout.recompute));
-  std::vector<std::string_view> modules;
-  for (size_t bit = 0; bit < kModuleNames.size(); ++bit) {
-    if ((layout.recomputed >> bit & 1) != 0) modules.push_back(kModuleNames[bit]);
-  }
-  message.set_recompute_modules(absl::StrJoin(modules, ","));
+  message.set_recompute_modules(absl::StrJoin(NamesOf(layout.recomputed, kModuleNames), ","));
   message.set_dispatcher(NameIn(kDispatcherNames, layout.dispatcher));
   message.set_cp_comm(NameIn(kContextExchangeNames, layout.context_exchange));
   message.set_loss(NameIn(kLossNames, layout.loss));

@@ -5,25 +5,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 #include "engine/training/layout.h"
 
 namespace orrery::training {
 
-// Its position among `names`.
-absl::StatusOr<size_t> FindName(std::string_view name, std::span<const std::string_view> names);
-
-template <typename Enum>
-absl::StatusOr<Enum> ParseName(std::string_view name, std::span<const std::string_view> names) {
-  ASSIGN_OR_RETURN(const size_t index, FindName(name, names));
-  return static_cast<Enum>(index);
-}
-
-template <typename Enum>
-std::string_view NameIn(std::span<const std::string_view> names, Enum value) {
-  return names[static_cast<size_t>(value)];
-}
+// The names, among `names`, of those in `modules`.
+std::vector<std::string_view> NamesOf(Modules modules, std::span<const std::string_view> names);
 
 // `field` must exist.
 absl::Status SetField(std::string_view field, std::string_view text, v1::Layout& message);

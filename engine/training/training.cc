@@ -6,7 +6,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/document/scalars.h"
-#include "engine/training/layout_text.h"
 #include "engine/training/memory.h"
 #include "engine/training/read_model.h"
 #include "engine/training/whole_run.h"
@@ -70,7 +69,7 @@ absl::StatusOr<Hardware> HardwareOf(const v1::SimulateRequest& request, FileSour
   if (calibration != nullptr && calibration->cluster() != hardware.name) {
     warnings.Add("the calibration was fitted on ", calibration->cluster(), ", and may not hold on ", hardware.name);
   }
-  if (calibration == nullptr && request.cluster().source_case() == v1::ClusterSource::SOURCE_NOT_SET) {
+  if (calibration == nullptr && hardware.is_default) {
     warnings.Add("no --cluster is given, so it is ", kDefaultCluster);
   }
   return hardware;

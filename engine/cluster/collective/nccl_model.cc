@@ -82,8 +82,7 @@ absl::StatusOr<std::vector<double>> NcclModel::BytesByLink() const {
   std::vector<std::map<ExchangeKey, std::pair<const Op*, double>>> exchanges(workload.graphs.size());
   for (size_t graph = 0; graph < exchanges.size(); ++graph) {
     for (const Op& op : workload.graphs[graph].ops()) {
-      if (op.kind == OpKind::kCollective || op.kind == OpKind::kSend)
-        ++exchanges[graph].try_emplace(ExchangeKey(op), &op, 0).first->second.second;
+      if (op.is_exchange()) ++exchanges[graph].try_emplace(ExchangeKey(op), &op, 0).first->second.second;
     }
   }
   std::vector<double> bytes;

@@ -21,7 +21,8 @@ enum class Function : uint8_t {
   kScatter,
   kSend
 };
-inline constexpr size_t kFunctionCount = 9;
+inline constexpr size_t kFunctionCount = kCollectiveKindCount;
+static_assert(static_cast<int>(Function::kSend) == static_cast<int>(CollectiveKind::kBarrier));
 
 constexpr Function FunctionOf(CollectiveKind kind) {
   return kind == CollectiveKind::kBarrier ? Function::kAllReduce : static_cast<Function>(kind);

@@ -62,7 +62,7 @@ Folding::Folding(const Scenario& scenario) : scenario_(scenario), workload_(scen
     absl::flat_hash_set<ExchangeKey> seen;
     std::set<uint32_t> roles;
     for (const Op& op : graph.ops()) {
-      if ((op.kind != OpKind::kCollective && op.kind != OpKind::kSend) || !seen.emplace(op).second) continue;
+      if (!op.is_exchange() || !seen.emplace(op).second) continue;
       exchanges.push_back(&op);
       if (op.kind == OpKind::kCollective) roles.insert(op.role);
     }

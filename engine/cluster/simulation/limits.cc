@@ -55,7 +55,7 @@ absl::Status CheckMessages(const Scenario& scenario, const Interconnect& interco
     std::map<std::tuple<ExchangeKey, DimensionMask, const CustomAlgorithm*>, double> events_of;
     double events = 0;
     for (const Op& op : workload.graphs[binding.graph].ops()) {
-      if ((op.kind != OpKind::kCollective && op.kind != OpKind::kSend) || timing.IsLocal(op)) continue;
+      if (!op.is_exchange() || timing.IsLocal(op)) continue;
       const auto [entry, is_new] = events_of.try_emplace({ExchangeKey(op), op.dimensions, planner.CustomFor(op)});
       if (is_new) {
         const absl::StatusOr<double> own = op.kind == OpKind::kSend

@@ -11,7 +11,7 @@ namespace {
 bool HasConcurrentExchanges(const Graph& graph) {
   std::optional<StreamId> only;
   for (const Op& op : graph.ops()) {
-    if (op.kind != OpKind::kCollective && op.kind != OpKind::kSend) continue;
+    if (!op.is_exchange()) continue;
     if (only && (op.stream != only || op.stream == kNoStream)) return true;
     only = op.stream;
   }

@@ -72,6 +72,9 @@ struct Op {
   StepMark mark = StepMark::kNone;
 
   bool operator==(const Op&) const = default;
+
+  // A receive is only the other end of a send.
+  bool is_exchange() const { return kind == OpKind::kCollective || kind == OpKind::kSend; }
 };
 
 struct Dependency {
