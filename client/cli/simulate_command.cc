@@ -110,6 +110,10 @@ void DeclareWorkload(Command& command, SimulateOptions& options) {
                  Into(options.world, ParseCount));
   command.Option("--virtual-world", "N", "Expand the workload to N ranks",
                  Field(request, &Request::set_virtual_world, ParseCount));
+  command.Option("--grow", "GROUP", "The group that grows, by its name or description [the data-parallel one]",
+                 *request.mutable_grow());
+  command.Option("--gradients", "BYTES", "Add data parallelism to a workload without: the size of one rank's gradients",
+                 Field(request, &Request::set_gradient_bytes, ParseBytes));
   command.Option("--scaling", "weak|strong", "Keep each rank's compute in an expansion, or divide it [weak]",
                  Word(*request.mutable_scaling()));
   command.Option("--comm-scale", "F", "Multiply message sizes [1]",

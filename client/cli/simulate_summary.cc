@@ -173,16 +173,16 @@ std::string Settings(const v1::SimulateResult& result) {
 }  // namespace
 
 std::string Summary(const v1::SimulateResult& result) {
-  if (result.dry_run()) return Settings(result);
+  if (result.dry_run()) return Settings(result) + Summary(result.layout());
   if (result.has_training()) {
     return absl::StrCat(result.has_run() ? Summary(result.run()) + "\n" : "", Time(result.wall_ns()), " a step on ",
                         Counted(result.world(), "GPU"), ", ", result.backend(), " network\n",
                         Summary(result.training()), result.has_prediction() ? Summary(result.prediction()) : "",
                         BusiestLinks(result), Packets(result), Upgrades(result));
   }
-  return absl::StrCat(Answer(result), result.has_prediction() ? Summary(result.prediction()) : "", Upgrades(result),
-                      RankTimes(result), CriticalPath(result), Collectives(result), BusiestLinks(result),
-                      Packets(result));
+  return absl::StrCat(Answer(result), Summary(result.layout()),
+                      result.has_prediction() ? Summary(result.prediction()) : "", Upgrades(result), RankTimes(result),
+                      CriticalPath(result), Collectives(result), BusiestLinks(result), Packets(result));
 }
 
 }  // namespace orrery::cli

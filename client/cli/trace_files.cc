@@ -81,6 +81,7 @@ absl::StatusOr<v1::KinetoTraces> FindTraces(const std::vector<std::string>& path
       continue;
     }
     ASSIGN_OR_RETURN(const std::vector<Candidate> found, InFolder(path));
+    if (found.empty()) RETURN_IF_ERROR(RefuseOtherProfiles(path));
     if (found.empty()) return BadInput(path, " holds no profiler trace, whose name ends in .json or .json.gz");
     files.insert(files.end(), found.begin(), found.end());
   }

@@ -110,6 +110,20 @@ std::string ExpansionRows(const v1::Prediction& prediction) {
 
 }  // namespace
 
+std::string Summary(const v1::ParallelLayout& layout) {
+  Rows rows = {{"role", "group", "groups", "ranks", "with more ranks", "concluded from"}};
+  for (const v1::GroupFamily& family : layout.groups()) {
+    const std::string grows =
+        family.expanded_ranks() > 0 ? absl::StrCat("grows to ", family.expanded_ranks()) : "grows";
+    rows.push_back({family.role(), family.name(), absl::StrCat(family.count()), absl::StrCat(family.ranks()),
+                    family.grows() ? grows : "repeats", family.evidence()});
+  }
+  std::string text = rows.size() > 1 ? Table("llrrll", rows) : "";
+  for (const std::string& change : layout.changes()) absl::StrAppend(&text, "  - ", change, "\n");
+  if (!layout.obstacle().empty()) absl::StrAppend(&text, "  - before --virtual-world: ", layout.obstacle(), "\n");
+  return text.empty() ? "" : "\nLayout\n" + text;
+}
+
 std::string Summary(const v1::TraceSummaryResult& result) {
   const v1::RankSummary& first = result.ranks(0);
   const std::string device = first.timeline() == "cpu" ? "CPUs" : first.device().empty() ? "GPUs" : first.device();
@@ -117,7 +131,7 @@ std::string Summary(const v1::TraceSummaryResult& result) {
       result.ranks_size(), " of ", Counted(result.world(), "rank"), " on ", device, ", ",
       Counted(first.steps_size(), "step"),
       result.has_slowest_rank() ? absl::StrCat("; the others wait longest for rank ", result.slowest_rank()) : "", "\n",
-      Steps(result), Collectives(first), Ranks(result), Diagnosis(result.findings()));
+      Steps(result), Collectives(first), Summary(result.layout()), Ranks(result), Diagnosis(result.findings()));
 }
 
 std::string Summary(const v1::TraceConvertResult& result) {

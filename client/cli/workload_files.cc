@@ -65,6 +65,7 @@ std::string TagIn(std::string_view prefix) { return absl::ConsumePrefix(&prefix,
 
 absl::StatusOr<WorkloadFiles> FindInFolder(const Path& folder, const std::string& tag) {
   ASSIGN_OR_RETURN(const Traces traces, ListTraces(folder));
+  if (traces.empty()) RETURN_IF_ERROR(RefuseOtherProfiles(folder));
   if (traces.empty()) return BadInput(folder.native(), " holds no Chakra files named <prefix>.<rank>.et");
   auto chosen = traces.size() == 1 ? traces.begin() : traces.end();
   if (!tag.empty()) chosen = traces.find(absl::StrCat(kTagged, tag));

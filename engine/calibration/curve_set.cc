@@ -178,7 +178,9 @@ std::vector<const Curve*> CurveSet::Candidates(const Message& message) const {
   const auto unlikeness = [&](const Curve& curve) {
     const bool exact = curve.key().ranks == message.ranks && message.span == message.ranks;
     const bool other_side = !exact && WithinOneHost(curve) == SpansHosts(message);
-    return std::tuple(other_side, Dissimilarity(curve.key(), message), curve.key().kind,
+    // A trace's all-reduce of a loss shows no bandwidth.
+    const bool too_small = curve.samples().back().bytes <= kKiB && message.bytes > 64 * kKiB;
+    return std::tuple(too_small, other_side, Dissimilarity(curve.key(), message), curve.key().kind,
                       std::round(std::abs(std::log2(LaneRatio(curve, message)))));
   };
   const auto least = unlikeness(*std::ranges::min_element(curves_, {}, unlikeness));

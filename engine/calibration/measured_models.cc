@@ -54,8 +54,8 @@ std::shared_ptr<const cluster::CollectiveModel> ModelOfCurves(CurveSet curves) {
   return std::make_shared<CurveModel>(std::move(curves));
 }
 
-Message MessageOf(const trace::BoundExchange& exchange) {
-  return {exchange.traced.kind, exchange.members, exchange.span, static_cast<double>(exchange.size)};
+Message MessageOf(const cluster::Traffic& traffic) {
+  return {traffic.kind, traffic.members, traffic.span, static_cast<double>(traffic.size)};
 }
 
 Message TracedMessage(const trace::Replay& replay, const trace::Exchange& exchange) {
@@ -90,15 +90,18 @@ CurveSet FitCurves(const trace::Replay& replay, const std::function<bool(uint32_
   return CurveSet(std::move(curves));
 }
 
-Timing OwnTiming(const trace::Replay& replay, const CurveSet& curves) {
-  return [&replay, &curves](const trace::BoundExchange& exchange) {
-    const Message traced = TracedMessage(replay, exchange.traced);
-    if (!exchange.traced.size || MessageOf(exchange) == traced) return exchange.traced.transfer;
-    const auto measured = static_cast<double>(exchange.traced.transfer);
-    const double before = curves.Time(traced);
-    const double after = curves.Time(MessageOf(exchange));
+cluster::Retiming OwnTiming(const trace::Replay& replay) {
+  return [curves = FitCurves(replay)](Nanos recorded, const cluster::Traffic& was,
+                                      const cluster::Traffic& is) -> absl::StatusOr<Nanos> {
+    if (curves.empty()) {
+      return BadInput("the trace has no communication that shows how fast its network is; describe one with ",
+                      "--cluster, --phys-topo or --calibration");
+    }
+    const auto measured = static_cast<double>(recorded);
+    const double before = curves.Time(MessageOf(was));
+    const double after = curves.Time(MessageOf(is));
     // What made one instance slower than its curve is not multiplied with it.
-    return ToDuration(after > before ? measured + after - before : measured * after / before);
+    return ToDuration(after >= before ? measured + after - before : measured * after / before);
   };
 }
 

@@ -7,15 +7,14 @@
 
 #include "engine/calibration/curve_set.h"
 #include "engine/cluster/config/collective_model.h"
-#include "engine/trace/bind.h"
+#include "engine/cluster/expansion/expand.h"
+#include "engine/trace/replay.h"
 
 namespace orrery::calibration {
 
-using Timing = std::function<Nanos(const trace::BoundExchange&)>;
-
 std::shared_ptr<const cluster::CollectiveModel> ModelOfCurves(CurveSet curves);
 
-Message MessageOf(const trace::BoundExchange& exchange);
+Message MessageOf(const cluster::Traffic& traffic);
 
 // The same as it ran in the trace.
 Message TracedMessage(const trace::Replay& replay, const trace::Exchange& exchange);
@@ -24,8 +23,9 @@ Message TracedMessage(const trace::Replay& replay, const trace::Exchange& exchan
 CurveSet FitCurves(
     const trace::Replay& replay, const std::function<bool(uint32_t step)>& use = [](uint32_t) { return true; });
 
-// The measured transfer, changed by what `curves` make of another size or other ranks. Both must outlive the result.
-Timing OwnTiming(const trace::Replay& replay, const CurveSet& curves);
+// The measured transfer, changed by what curves through the trace's own collectives make of another size or other
+// ranks.
+cluster::Retiming OwnTiming(const trace::Replay& replay);
 
 // Rounds to a valid duration.
 Nanos ToDuration(double ns);

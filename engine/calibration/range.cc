@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/calibration/doubt.h"
-#include "engine/cluster/simulation/simulation.h"
+#include "engine/calibration/quick_replay.h"
 #include "engine/core/statistics.h"
 #include "orrery/v1/simulate.pb.h"
 
@@ -74,6 +74,22 @@ Load LoadOf(const Evidence& evidence) {
   return load;
 }
 
+// What the simulation gave to each kind of message on average, in ns; empty if each took its recorded time.
+std::map<Message, double> MeanTimes(const Evidence& evidence) {
+  const cluster::Scenario& scenario = evidence.scenario;
+  if (evidence.own_network) return {};
+  std::map<std::pair<cluster::GroupId, cluster::ExchangeKey>, Message> messages;
+  std::map<Message, std::vector<double>> times;
+  for (const cluster::CollectiveOutcome& one : evidence.outcome.collectives) {
+    const auto [entry, added] = messages.try_emplace({one.group, cluster::ExchangeKey(*one.op)});
+    if (added) entry->second = MessageOf(TrafficOf(*one.op, scenario.workload.groups[one.group]));
+    times[entry->second].push_back(static_cast<double>(one.end - one.last_start));
+  }
+  std::map<Message, double> means;
+  for (const auto& [message, list] : times) means[message] = Mean(list);
+  return means;
+}
+
 class Assessor {
  public:
   Assessor(const v1::SimulateResult& result, const Evidence& evidence, const JobContext& context)
@@ -82,7 +98,7 @@ class Assessor {
   absl::StatusOr<v1::Prediction> Assess() && {
     DescribeEvidence();
     DescribeExpansion();
-    RETURN_IF_ERROR(evidence_.timing ? BoundByReplay() : BoundBySums());
+    RETURN_IF_ERROR(evidence_.replays ? BoundByReplay() : BoundBySums());
     evidence_.scenario.workload.symmetric ? AddModelError() : AddStepError();
     AddStragglers();
     std::ranges::stable_sort(caveats_, std::greater(), &Caveat::weight);
@@ -133,14 +149,17 @@ class Assessor {
   // Runs the graphs again with every collective at the low end of its doubt, and again at the high end.
   absl::Status BoundByReplay() {
     const trace::Replay& replay = *evidence_.replay;
+    const std::map<Message, double> simulated = MeanTimes(evidence_);
     const auto run = [&](double compute_scale,
                          const std::function<double(const Message&, double ns)>& factor) -> absl::StatusOr<double> {
-      const Timing time = [&](const trace::BoundExchange& exchange) {
-        const auto ns = static_cast<double>(evidence_.timing(exchange));
-        return ToDuration(exchange.traced.size ? ns * factor(MessageOf(exchange), ns) : ns);
+      const Timing time = [&](const cluster::Op& op, const cluster::Traffic& traffic) {
+        const auto found = simulated.find(MessageOf(traffic));
+        const double ns = found != simulated.end() ? found->second : static_cast<double>(op.duration);
+        const bool sized = op.bytes > 0 || op.collective == CollectiveKind::kBarrier;
+        return ToDuration(sized ? ns * factor(MessageOf(traffic), ns) : ns);
       };
-      const trace::BindOptions options{result_.world(), evidence_.comm_scale, time};
-      ASSIGN_OR_RETURN(const SimulatedSteps steps, QuickReplay(replay, options, compute_scale, context_));
+      ASSIGN_OR_RETURN(const SimulatedSteps steps,
+                       QuickReplay(evidence_.scenario.workload, time, compute_scale, context_));
       return std::max(steps.step, 1.0);
     };
     Load load;
@@ -295,18 +314,6 @@ double ExpectedMaximum(uint32_t count) {
   double sum = 0;
   for (int i = 0; i < 1000; ++i) sum += 1 - all_below((i + 0.5) * kStep) - all_below(-(i + 0.5) * kStep);
   return sum * kStep;
-}
-
-absl::StatusOr<SimulatedSteps> QuickReplay(const trace::Replay& replay, trace::BindOptions options,
-                                           double compute_scale, const JobContext& context) {
-  options.recorded_only = true;
-  cluster::Scenario scenario{.compute_scale = compute_scale, .measured = std::make_shared<cluster::RecordedModel>()};
-  ASSIGN_OR_RETURN(scenario.workload, Bind(replay, options));
-  scenario.logical_dimensions = {scenario.workload.world()};
-  Warnings ignored;
-  ASSIGN_OR_RETURN(cluster::Outcome outcome, RunSimulation(scenario, {.stop = context.stop}, ignored));
-  return SimulatedSteps{StepNanos(scenario, outcome), outcome.first_step_start.value_or(0),
-                        std::move(outcome.step_ends)};
 }
 
 absl::StatusOr<v1::Prediction> Assess(const v1::SimulateResult& result, const Evidence& evidence,

@@ -31,19 +31,14 @@ struct Evidence {
   const v1::NetworkCalibration* network = nullptr;
   const v1::RunsCalibration* runs = nullptr;
   training::StepRange model_range;  // of a generated model that no runs have calibrated
-  // Set if the replay is the workload: how long each of its collectives took in the simulation.
-  Timing timing;
-  double comm_scale = 1;
+  bool replays = false;             // the replay is the workload
+  bool own_network = false;         // and its collectives take their recorded times
   bool strong_scaling = false;
   bool is_one_collective = false;
 };
 
 absl::StatusOr<v1::Prediction> Assess(const v1::SimulateResult& result, const Evidence& evidence,
                                       const JobContext& context);
-
-// Simulates only the recorded ranks, each collective taking its bound time.
-absl::StatusOr<SimulatedSteps> QuickReplay(const trace::Replay& replay, trace::BindOptions options,
-                                           double compute_scale, const JobContext& context);
 
 // The expected largest of `count` independent standard normal values.
 double ExpectedMaximum(uint32_t count);

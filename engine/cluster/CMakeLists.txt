@@ -1,4 +1,5 @@
 add_subdirectory(workload)
+add_subdirectory(expansion)
 add_subdirectory(fabric)
 add_subdirectory(routing)
 add_subdirectory(nccl)

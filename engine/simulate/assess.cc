@@ -1,35 +1,17 @@
 #include "engine/simulate/assess.h"
 
 #include <algorithm>
-#include <map>
 #include <string>
-#include <tuple>
 #include <utility>
 
 #include "base/status.h"
+#include "engine/calibration/quick_replay.h"
 #include "engine/calibration/range.h"
+#include "engine/trace/bind.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace orrery::simulate {
 namespace {
-
-// The mean time that the simulation gave to collectives of each kind and size.
-calibration::Timing SimulatedTiming(const v1::SimulateResult& result) {
-  std::map<std::tuple<std::string, uint32_t, Bytes>, std::pair<double, int>> sums;
-  const auto key = [](std::string_view kind, uint32_t ranks, Bytes size) {
-    return std::tuple(std::string(kind), ranks, (size + ranks - 1) / ranks);
-  };
-  for (const v1::CollectiveTimes& collective : result.collectives()) {
-    auto& [ns, count] = sums[key(collective.kind(), collective.ranks(), collective.size_bytes())];
-    ns += static_cast<double>(collective.time_ns());
-    ++count;
-  }
-  return [key, sums = std::move(sums)](const trace::BoundExchange& exchange) {
-    const auto found = sums.find(key(NameOf(exchange.traced.kind), exchange.members, exchange.size));
-    return found == sums.end() ? exchange.traced.transfer
-                               : calibration::ToDuration(found->second.first / found->second.second);
-  };
-}
 
 // What `orrery validate` reads later.
 absl::Status WritePrediction(const v1::SimulateResult& result, ArtifactSink& artifacts) {
@@ -54,7 +36,7 @@ void CompareWithTrace(const Resolved& resolved, const trace::Replay& replay, v1:
     for (const v1::CollectiveTimes& one : result.collectives())
       transfer += static_cast<double>(one.time_ns()) * one.ranks();
     steps.transfer = transfer / result.world() / resolved.scenario.steps;
-    steps.transfer_includes_pairs = workload.Is<const v1::KinetoTraces*>();
+    steps.transfer_includes_pairs = std::ranges::any_of(resolved.scenario.workload.groups, &Group::is_pair);
   }
   v1::StepCalibration& score = *result.mutable_calibration();
   Score(replay, steps, score);
@@ -80,7 +62,8 @@ absl::Status Assess(const Resolved& resolved, const Outcome& outcome, const JobC
                                  .network = calibrations.network,
                                  .runs = calibrations.runs,
                                  .model_range = resolved.source->range(),
-                                 .comm_scale = request.workload.chakra.comm_scale,
+                                 .replays = request.workload.Is<const v1::KinetoTraces*>(),
+                                 .own_network = own_network,
                                  .strong_scaling = request.workload.strong_scaling,
                                  .is_one_collective = request.workload.Is<CollectiveInput>()};
   v1::StepCalibration own_score;
@@ -89,13 +72,14 @@ absl::Status Assess(const Resolved& resolved, const Outcome& outcome, const JobC
     CompareWithTrace(resolved, *replay, result);
     if (evidence.score == nullptr) evidence.score = &result.calibration();
   } else if (replay != nullptr && evidence.score == nullptr) {
-    ASSIGN_OR_RETURN(const calibration::SimulatedSteps as_traced, calibration::QuickReplay(*replay, {}, 1, context));
+    ASSIGN_OR_RETURN(const Workload traced, Bind(*replay));
+    const auto recorded = [](const Op& op, const Traffic&) { return op.duration; };
+    ASSIGN_OR_RETURN(const calibration::SimulatedSteps as_traced,
+                     calibration::QuickReplay(traced, recorded, 1, context));
     Score(*replay, as_traced, own_score);
     evidence.score = &own_score;
   }
   if (evidence.score == nullptr && evidence.network == nullptr && !request.hardware) return absl::OkStatus();
-  if (request.workload.Is<const v1::KinetoTraces*>())
-    evidence.timing = own_network ? OwnTiming(*replay, curves) : SimulatedTiming(result);
   ASSIGN_OR_RETURN(*result.mutable_prediction(), calibration::Assess(result, evidence, context));
   if (result.has_run() && result.step_ms() > 0) {
     v1::RunFigures& run = *result.mutable_run();

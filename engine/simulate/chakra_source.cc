@@ -37,15 +37,18 @@ class ChakraSource final : public WorkloadSource {
     }
     RETURN_IF_ERROR(ChooseFiles(request.network, warnings));
     const std::vector<const v1::InputFile*>& files = input_.files;
-    ASSIGN_OR_RETURN(Recording recording, ReadRecording(files, asked.chakra, context, warnings));
+    ChakraOptions options = asked.chakra;
+    options.pairs_wait = request.policy.system.conventions == Conventions::Physical();
+    ASSIGN_OR_RETURN(Recording recording, ReadRecording(files, options, context, warnings));
     if (std::ranges::all_of(recording.graphs, [](const Graph& graph) { return graph.ops().empty(); })) {
       return BadInput(files[0]->name(), ": holds no nodes",
                       files.size() > 1 ? ", and nor do the other ranks' files" : "");
     }
     WarnOfClock(asked, recording, warnings);
     LoadedWorkload loaded{.recorded_world = static_cast<uint32_t>(files.size())};
-    const uint32_t world = asked.virtual_world > 0 ? asked.virtual_world : loaded.recorded_world;
-    ASSIGN_OR_RETURN(loaded.workload, AssembleWorkload(std::move(recording), groups, world, warnings));
+    ASSIGN_OR_RETURN(Expanded expanded, AssembleWorkload(std::move(recording), groups, asked.expansion(), warnings));
+    loaded.workload = std::move(expanded.workload);
+    loaded.layout = std::move(expanded.layout);
     loaded.description = absl::StrCat(Counted(files.size(), "Chakra file"), " from ", files[0]->name(), ", ",
                                       Counted(loaded.workload.graphs.size(), "distinct graph"));
     if (asked.traced_run != nullptr) RETURN_IF_ERROR(ReadTracedRun(*asked.traced_run, context, warnings));

@@ -12,7 +12,7 @@ class CollectiveSource final : public WorkloadSource {
 
   absl::StatusOr<LoadedWorkload> Load(const Request& request, const JobContext&, Warnings& warnings) override {
     const WorkloadRequest& asked = request.workload;
-    ASSIGN_OR_RETURN(const Bytes size, At("--size", ScaleMessage(input_.size, asked.chakra.comm_scale)));
+    ASSIGN_OR_RETURN(const Bytes size, At("--size", ScaleMessage(input_.size, asked.comm_scale)));
     uint32_t world = asked.virtual_world > 0 ? asked.virtual_world : input_.world;
     if (input_.world > 0 && input_.world != world) {
       warnings.Add("--world has no effect: the collective runs on the ", world, " ranks of --virtual-world");

@@ -31,9 +31,9 @@ class ModelSource final : public WorkloadSource {
     ASSIGN_OR_RETURN(setup_, ReadSetup(given_, *request.hardware, request.calibrations.runs, context.files, warnings));
     const training::Model& model = setup_.model;
     ASSIGN_OR_RETURN(const training::Layout layout, ResolveLayout(given_.layout(), model, setup_.framework));
-    ASSIGN_OR_RETURN(blocks_, MakeBlocks(setup_.With(layout), asked.chakra.comm_scale));
+    ASSIGN_OR_RETURN(blocks_, MakeBlocks(setup_.With(layout), asked.comm_scale));
     WarnOfChoices(given_, setup_.With(layout), blocks_, warnings);
-    ASSIGN_OR_RETURN(program_, MakeProgram(setup_.With(layout), blocks_, asked.chakra.comm_scale));
+    ASSIGN_OR_RETURN(program_, MakeProgram(setup_.With(layout), blocks_, asked.comm_scale));
 
     LoadedWorkload loaded{.description = absl::StrCat(model.name, " with ", model.sequence, " tokens a sequence and ",
                                                       model.flash_attention ? "flash" : "standard", " attention, by ",

@@ -28,6 +28,7 @@ struct GraphSummary {
   uint64_t untimed_device_nodes = 0;
   uint64_t host_nodes = 0;
   bool has_compute_time = false;
+  bool exchanges = false;
   double total_ns = 0;
 };
 
@@ -36,6 +37,7 @@ GraphSummary Summarise(const Graph& graph, const System& system, std::set<uint64
   std::set<std::tuple<uint32_t, CollectiveKind, DimensionMask, const CustomAlgorithm*>> seen;
   for (const Op& op : graph.ops()) {
     summary.total_ns += static_cast<double>(op.duration);
+    summary.exchanges |= op.is_exchange();
     if (op.kind == OpKind::kCompute) {
       const bool by_roofline = system.roofline && !system.replay_only && op.flops > 0;
       const bool timed = op.duration > 0 || by_roofline;
@@ -155,6 +157,9 @@ absl::Status CheckOperations(Resolved& out) {
     out.warnings.Add("per-node-custom-implementation names node ", *unused_custom_ids.begin(),
                      ", which is not a collective of the workload");
   }
+  const bool uses_network = out.request.network.kind != NetworkKind::kOwnTrace || out.request.workload.comm_scale != 1;
+  if (uses_network && scenario.workload.world() > 1 && std::ranges::none_of(summaries, &GraphSummary::exchanges))
+    out.warnings.Add("the workload has no collective and no send, so no network or message size can change its time");
   WarnOfCompute(summaries, out);
   return CheckCollectives(summaries, out);
 }

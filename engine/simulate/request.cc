@@ -46,6 +46,7 @@ absl::Status ReadInput(const v1::SimulateRequest& message, WorkloadRequest& work
 absl::StatusOr<WorkloadRequest> ReadWorkload(const v1::SimulateRequest& message, const JobContext& context,
                                              Warnings& warnings) {
   WorkloadRequest workload{.virtual_world = message.virtual_world(),
+                           .grow = message.grow(),
                            .chakra = {.stop = context.stop},
                            .states_clock = message.has_cycle_clock_hz(),
                            .steps = message.steps(),
@@ -54,8 +55,14 @@ absl::StatusOr<WorkloadRequest> ReadWorkload(const v1::SimulateRequest& message,
   RETURN_IF_ERROR(ReadInput(message, workload, warnings));
   RETURN_IF_ERROR(CheckWorld(workload.virtual_world));
   ASSIGN_OR_RETURN(workload.strong_scaling, IsStrongScaling(message.scaling()));
+  if (message.has_gradient_bytes()) {
+    const auto bytes = static_cast<double>(message.gradient_bytes());
+    ASSIGN_OR_RETURN(workload.gradients, At("--gradients", ScaleMessage(bytes, 1)));
+  }
+  if ((workload.gradients || !workload.grow.empty()) && !message.has_traces() && !message.has_kineto())
+    return BadInput("--grow and --gradients are for a recorded workload, which --workload gives");
   if (message.has_comm_scale()) {
-    ASSIGN_OR_RETURN(workload.chakra.comm_scale,
+    ASSIGN_OR_RETURN(workload.comm_scale,
                      At("--comm-scale", CheckRange(message.comm_scale(), 1 / kLargestFactor, kLargestFactor)));
   }
   if (message.has_compute_scale()) {
@@ -144,8 +151,7 @@ std::vector<const v1::InputFile*> FilesBehind(const v1::SimulateRequest& message
 }
 
 bool Request::ChangesWork() const {
-  return workload.chakra.comm_scale != 1 || workload.compute_scale != 1 || !slow_ranks.empty() ||
-         !network.slow_links.empty();
+  return workload.comm_scale != 1 || workload.compute_scale != 1 || !slow_ranks.empty() || !network.slow_links.empty();
 }
 
 absl::StatusOr<Request> ReadRequest(const v1::SimulateRequest& message, const JobContext& context, Warnings& warnings) {

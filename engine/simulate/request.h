@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "engine/calibration/curve_set.h"
 #include "engine/cluster/config/scenario.h"
+#include "engine/cluster/expansion/expand.h"
 #include "engine/cluster/simulation/simulation.h"
 #include "engine/core/job_context.h"
 #include "engine/core/warnings.h"
@@ -44,12 +45,17 @@ struct WorkloadRequest {
     return std::holds_alternative<Input>(input);
   }
 
+  ExpandOptions expansion() const { return {virtual_world, grow, gradients, comm_scale}; }
+
   std::variant<ChakraInput, CollectiveInput, const v1::KinetoTraces*, const v1::TrainingWorkload*> input;
   std::string tag;
   uint32_t virtual_world = 0;  // 0 leaves it as it is
+  std::string grow;
+  std::optional<Bytes> gradients;
   bool strong_scaling = false;
   double compute_scale = 1;
-  ChakraOptions chakra;  // with the scale of messages, for every kind of workload
+  double comm_scale = 1;
+  ChakraOptions chakra;
   bool states_clock = false;
   uint32_t steps = 0;  // 0 if not stated
   const v1::InputFile* groups = nullptr;

@@ -47,9 +47,9 @@ absl::Status CheckSteps(const Graph& graph) {
 // Reads each prefix once.
 class CustomAlgorithms {
  public:
-  CustomAlgorithms(const v1::SimulateRequest& message, const ChakraOptions& options, const JobContext& context,
+  CustomAlgorithms(const v1::SimulateRequest& message, const WorkloadRequest& workload, const JobContext& context,
                    Warnings& warnings)
-      : message_(message), options_(options), context_(context), warnings_(warnings) {}
+      : message_(message), workload_(workload), context_(context), warnings_(warnings) {}
 
   absl::Status AttachTo(SystemFile& file) {
     for (size_t kind = 0; kind < kCollectiveKindCount; ++kind) {
@@ -75,15 +75,16 @@ class CustomAlgorithms {
     if (algorithm) return algorithm;
     const std::vector<const v1::InputFile*> files = FilesBehind(message_, named_in, prefix, warnings_);
     if (files.empty()) return BadInput(named_in, ": the custom algorithm's file '", prefix, ".0.et' was not found");
-    ASSIGN_OR_RETURN(Recording recording, ReadRecording(files, options_, context_, warnings_));
+    ASSIGN_OR_RETURN(Recording recording, ReadRecording(files, workload_.chakra, context_, warnings_));
     for (const Graph& graph : recording.graphs) RETURN_IF_ERROR(CheckSteps(graph));
-    ASSIGN_OR_RETURN(Workload steps, AssembleWorkload(std::move(recording), {}, files.size(), warnings_));
-    algorithm = std::make_shared<const CustomAlgorithm>(CustomAlgorithm{prefix, std::move(steps)});
+    ASSIGN_OR_RETURN(Expanded steps,
+                     AssembleWorkload(std::move(recording), {}, {.comm_scale = workload_.comm_scale}, warnings_));
+    algorithm = std::make_shared<const CustomAlgorithm>(CustomAlgorithm{prefix, std::move(steps.workload)});
     return algorithm;
   }
 
   const v1::SimulateRequest& message_;
-  const ChakraOptions& options_;
+  const WorkloadRequest& workload_;
   const JobContext& context_;
   Warnings& warnings_;
   std::map<std::string, std::shared_ptr<const CustomAlgorithm>> loaded_;
@@ -125,7 +126,7 @@ absl::Status ReadPolicy(const v1::SimulateRequest& message, const JobContext& co
     policy.file = message.system().name();
     ASSIGN_OR_RETURN(const std::string text, ReadText(context.files, message.system()));
     ASSIGN_OR_RETURN(file, ParseSystemFile(policy.file, text, warnings));
-    RETURN_IF_ERROR(CustomAlgorithms(message, request.workload.chakra, context, warnings).AttachTo(file));
+    RETURN_IF_ERROR(CustomAlgorithms(message, request.workload, context, warnings).AttachTo(file));
   }
   v1::SettingOverrides& overrides = request.output.echoed;
   const v1::LinkCalibration* link = request.calibrations.link;

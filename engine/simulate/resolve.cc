@@ -27,7 +27,7 @@ void ResolveScaling(Resolved& out) {
   const WorkloadRequest& asked = out.request.workload;
   const uint32_t world = out.scenario.workload.world();
   out.scenario.compute_scale = asked.compute_scale;
-  if (out.recorded_world < world && asked.chakra.comm_scale != 1) {
+  if (out.recorded_world < world && asked.comm_scale != 1) {
     out.warnings.Add("--virtual-world already plans the collectives for ", world, " ranks, and --comm-scale ",
                      "multiplies their sizes on top of that; leave it out unless the messages really grow");
   }
@@ -45,6 +45,7 @@ absl::Status ResolveWorkload(const JobContext& context, Resolved& out) {
   out.scenario.workload = std::move(loaded.workload);
   out.workload_description = std::move(loaded.description);
   out.recorded_world = loaded.recorded_world;
+  out.layout = std::move(loaded.layout);
   if (!asked.Is<ChakraInput>()) {
     if (asked.groups != nullptr)
       out.warnings.Add("--comm-group has no effect: only Chakra files need their groups listed");

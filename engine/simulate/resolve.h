@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +20,7 @@ struct Resolved {
   std::unique_ptr<WorkloadSource> source;
   std::string workload_description;
   uint32_t recorded_world = 0;
+  std::optional<v1::ParallelLayout> layout;
   std::vector<Rank> timeline_ranks;
   // With the fabric as it is built. RunSimulation() takes it through WithTrunks().
   Scenario scenario;

@@ -34,7 +34,7 @@ void DescribeWorkload(const Resolved& resolved, NamedTexts& settings) {
   Add(settings, "steps", scenario.steps);
   Add(settings, "scaling", asked.strong_scaling ? "strong" : "weak");
   Add(settings, "compute scale", scenario.compute_scale);
-  Add(settings, "comm scale", asked.chakra.comm_scale);
+  Add(settings, "comm scale", asked.comm_scale);
   Add(settings, "cycle clock", asked.chakra.cycle_clock_hz / 1e6, " MHz");
   std::vector<std::string> slow;
   slow.reserve(resolved.request.slow_ranks.size());

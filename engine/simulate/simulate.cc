@@ -34,6 +34,7 @@ v1::SimulateResult DescribeSetUp(const Resolved& resolved) {
   result.set_collective_model(NameOfCollectiveModel(resolved));
   result.set_dry_run(resolved.request.output.dry_run);
   result.set_world(scenario.workload.world());
+  if (resolved.layout) *result.mutable_layout() = *resolved.layout;
   result.mutable_logical_dims()->Add(scenario.logical_dimensions.begin(), scenario.logical_dimensions.end());
   // "ns3" whatever the back end: users' scripts look for it.
   result.set_run_name(absl::StrCat("ns3_", result.world(), "gpu_", resolved.topo_desc));

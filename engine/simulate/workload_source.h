@@ -16,6 +16,7 @@ struct LoadedWorkload {
   std::string description;
   uint32_t recorded_world = 0;       // before any expansion
   std::vector<Rank> timeline_ranks;  // empty for the first few
+  std::optional<v1::ParallelLayout> layout;
 };
 
 // One kind of workload. Each is in a file of its own.

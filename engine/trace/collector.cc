@@ -1,21 +1,16 @@
 #include "engine/trace/collector.h"
 
 #include <algorithm>
-#include <limits>
+#include <array>
 #include <tuple>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "engine/trace/kernel_names.h"
 
 namespace orrery::trace {
 namespace {
-
-bool IsCommunicationKernel(std::string_view name) {
-  absl::ConsumePrefix(&name, "void ");
-  return absl::StartsWithIgnoreCase(name, "nccl") || absl::StartsWithIgnoreCase(name, "rccl") ||
-         absl::StartsWithIgnoreCase(name, "msccl");
-}
 
 // Queries and settings are the bulk of the calls, and never own an activity. Any other call might.
 std::optional<CallKind> KindOfCall(std::string_view name) {
@@ -52,6 +47,7 @@ NameId Collector::Intern(std::string_view name) {
   if (id == trace_.names.size()) {
     trace_.names.push_back(Unescape(name));
     call_kinds_.push_back(KindOfCall(name));
+    communicates_.push_back(IsLibraryKernel(name) || !CustomOperation(name).empty());
   }
   return id;
 }
@@ -67,7 +63,8 @@ uint32_t Collector::Keep(CommFacts facts) {
 }
 
 size_t Collector::kept() const {
-  return trace_.activities.size() + trace_.calls.size() + trace_.operators.size() + trace_.spans.size();
+  return trace_.activities.size() + trace_.calls.size() + trace_.operators.size() + trace_.spans.size() +
+         trace_.gradients.size();
 }
 
 void Collector::Add(const Event& event) {
@@ -90,6 +87,8 @@ void Collector::Add(const Event& event) {
     AddActivity(event, time, false);
   } else if (is("cuda_sync")) {
     AddSync(event);
+  } else if (category.ends_with("_runtime") || category.ends_with("_driver") || category.starts_with("mtia_")) {
+    trace_.unknown_device = Unescape(category);
   } else {
     AddHostEvent(event, time);
   }
@@ -102,7 +101,7 @@ void Collector::AddActivity(const Event& event, Interval time, bool kernel) {
   activity.name = Intern(event.name);
   activity.stream = StreamOf(event, event.stream.empty() ? event.thread : event.stream);
   activity.kind = kernel ? ActivityKind::kCompute : ActivityKind::kMemory;
-  if (kernel && IsCommunicationKernel(event.name)) {
+  if (kernel && communicates_[activity.name]) {
     activity.kind = ActivityKind::kCommunication;
     if (CommFacts facts = ParameterFacts(event); !facts.operation.empty()) activity.facts = Keep(std::move(facts));
   }
@@ -133,7 +132,11 @@ void Collector::AddHostEvent(const Event& event, Interval time) {
   if (name.starts_with("aten::")) {
     if (!trace_.on_gpu()) trace_.operators.push_back({time, Intern(name), threads_.Of(event.thread)});
   } else if (name.starts_with("autograd::engine::evaluate_function")) {
-    if (!trace_.on_gpu()) add(name.ends_with("AccumulateGrad") ? Landmark::kAccumulate : Landmark::kBackward);
+    add(name.ends_with("AccumulateGrad") ? Landmark::kAccumulate : Landmark::kBackward);
+  } else if (name == "torch::autograd::AccumulateGrad") {
+    trace_.gradients.push_back({time, InputBytes(event, 1)});
+  } else if (name.starts_with("FSDP::") || name.starts_with("FullyShardedDataParallel._")) {
+    add(Landmark::kSharding);
   } else if (name.starts_with("nccl:") || name.starts_with("gloo:")) {
     const Landmark plain = name[0] == 'n' ? Landmark::kAnnotation : Landmark::kGloo;
     add(absl::StrContains(name, '|') ? Landmark::kTag : plain, Keep(AnnotationFacts(event)));
@@ -143,6 +146,8 @@ void Collector::AddHostEvent(const Event& event, Interval time) {
     add(Landmark::kFrontEnd, Keep(FrontEndFacts(event)));
   } else if (name.ends_with("c10d_functional::wait_tensor")) {
     add(Landmark::kWaitTensor);
+  } else if (IsCustomCollective(name)) {
+    add(Landmark::kCustom, Keep({.input_bytes = InputBytes(event, 1)}));
   } else if (name.starts_with("Optimizer.step")) {
     add(Landmark::kOptimizer);
   } else if (absl::ConsumePrefix(&name, "ProfilerStep#")) {
@@ -161,6 +166,7 @@ void Collector::DropUntimed() {
     visit(trace_.calls);
     visit(trace_.operators);
     visit(trace_.spans);
+    visit(trace_.gradients);
   };
   std::optional<Nanos> earliest;
   each_list([&](const auto& list) {
@@ -174,6 +180,25 @@ void Collector::DropUntimed() {
   });
 }
 
+// The branches of a CUDA graph run side by side, though all may be reported on the stream that launched it. Its
+// communication then gets a stream of its own.
+void Collector::SeparateOverlaps() {
+  constexpr Nanos kEarlyStart = 10'000;  // a kernel may be let in while the one before it drains
+  std::vector<std::array<Nanos, 2>> busy_until(trace_.stream_count, {INT64_MIN, INT64_MIN});
+  std::vector<uint32_t> beside(trace_.stream_count, kNone);
+  for (const Activity& activity : trace_.activities) {
+    const bool communicates = activity.kind == ActivityKind::kCommunication;
+    std::array<Nanos, 2>& busy = busy_until[activity.stream];
+    if (activity.start + kEarlyStart < busy[!communicates] && beside[activity.stream] == kNone)
+      beside[activity.stream] = trace_.stream_count++;
+    busy[communicates] = std::max(busy[communicates], activity.end);
+  }
+  for (Activity& activity : trace_.activities) {
+    if (activity.kind == ActivityKind::kCommunication && beside[activity.stream] != kNone)
+      activity.stream = beside[activity.stream];
+  }
+}
+
 void Collector::Finish() {
   DropUntimed();
   SortByStart(trace_.steps);
@@ -181,7 +206,9 @@ void Collector::Finish() {
   SortByStart(trace_.calls);
   SortByStart(trace_.operators);
   SortByStart(trace_.spans);
+  SortByStart(trace_.gradients);
   trace_.stream_count = streams_.size();
+  SeparateOverlaps();
 
   // A runtime call and the driver call inside it can share a correlation; the outer one comes first.
   absl::flat_hash_map<int64_t, uint32_t> call_of;

@@ -44,6 +44,7 @@ class Collector {
   void AddSync(const Event& event);
   void AddHostEvent(const Event& event, Interval time);
   void DropUntimed();
+  void SeparateOverlaps();
 
   Trace& trace_;
   Numbering names_;
@@ -51,6 +52,7 @@ class Collector {
   Numbering streams_;
   std::string stream_key_;
   std::vector<std::optional<CallKind>> call_kinds_;  // by name; empty for a call that is not kept
+  std::vector<bool> communicates_;                   // by name, if it is a kernel's
 };
 
 }  // namespace orrery::trace

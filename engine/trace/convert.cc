@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/cluster/expansion/expand.h"
 #include "engine/formats/chakra/writer.h"
 #include "engine/trace/bind.h"
 
@@ -45,8 +46,8 @@ void ForceDuration(Nanos duration, RankGraph& graph) {
       }
     }
     Op op = graph.ops[index];
-    const bool keep =
-        op.kind == OpKind::kCompute || op.kind == OpKind::kCollective || op.mark != cluster::StepMark::kNone;
+    const bool keep = op.kind == OpKind::kCompute || op.kind == OpKind::kCollective ||
+                      op.mark != cluster::StepMark::kNone || op.bytes > 0;
     op.id = kept.size();
     for (const auto& [stream, before] : latest) {
       if (keep) edges.push_back({before, static_cast<OpIndex>(op.id)});
@@ -77,7 +78,9 @@ absl::StatusOr<v1::TraceConvertResult> Convert(const v1::TraceConvertRequest& re
     result.add_sources(graph.file);
     if (request.force_avg_kernel_ns() > 0) ForceDuration(request.force_avg_kernel_ns(), graph);
   }
-  ASSIGN_OR_RETURN(cluster::Workload workload, Bind(replay, {.pairs_as_messages = true}));
+  ASSIGN_OR_RETURN(cluster::Workload traced, Bind(replay));
+  ASSIGN_OR_RETURN(cluster::Expanded bound, Expand(std::move(traced), {}, warnings));
+  cluster::Workload& workload = bound.workload;
   const std::string groups = NumberGroups(workload);
   const std::string tag = request.traces().tag().empty() ? "trace" : request.traces().tag();
   for (Rank rank = 0; rank < workload.world(); ++rank) {
@@ -86,7 +89,7 @@ absl::StatusOr<v1::TraceConvertResult> Convert(const v1::TraceConvertRequest& re
     result.add_files(absl::StrCat("et.", tag, ".", rank, ".et"));
     RETURN_IF_ERROR(context.artifacts.Write(*result.files().rbegin(), WriteRecordedChakra(workload, rank)));
   }
-  if (workload.groups.size() > 1) {
+  if (std::ranges::count(workload.groups, false, &cluster::Group::is_pair) > 1) {
     result.add_files(absl::StrCat("comm_groups.", tag, ".json"));
     RETURN_IF_ERROR(context.artifacts.Write(*result.files().rbegin(), groups));
   }

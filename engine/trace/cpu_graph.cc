@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/trace/draft.h"
+#include "engine/trace/gradients.h"
 
 namespace orrery::trace {
 namespace {
@@ -14,7 +15,8 @@ using cluster::OpKind;
 
 class CpuBuilder {
  public:
-  explicit CpuBuilder(const RankInput& input) : input_(input), trace_(input.trace), draft_(input) {
+  explicit CpuBuilder(const RankInput& input)
+      : input_(input), trace_(input.trace), draft_(input), buckets_(FindGradientBuckets(trace_, input.steps)) {
     for (const HostSpan& span : trace_.spans) {
       const bool backward = span.kind == Landmark::kBackward || span.kind == Landmark::kAccumulate;
       if (backward) backward_.push_back(&span);
@@ -35,6 +37,8 @@ class CpuBuilder {
         op_of[moment.index] = Issue(moment.index);
       } else if (moment.kind == Moment::kWait) {
         draft_.HostWaitsFor(op_of[moment.index], std::min(DoneAt(moment.index), moment.time));
+      } else if (moment.kind == Moment::kGradients) {
+        draft_.MarkGradients(buckets_[moment.index].bytes, draft_.Host());
       } else {
         draft_.EndStep({draft_.Host()});
       }
@@ -44,7 +48,7 @@ class CpuBuilder {
 
  private:
   struct Moment {
-    enum Kind : uint8_t { kIssue, kWait, kStepEnd };
+    enum Kind : uint8_t { kIssue, kWait, kGradients, kStepEnd };
     Nanos time;
     Kind kind;
     uint32_t index;
@@ -135,6 +139,8 @@ class CpuBuilder {
       if (wait.end <= input_.steps.back().end)
         moments.push_back({std::max(wait.end, issued), Moment::kWait, i, wait.start});
     }
+    for (uint32_t i = 0; i < buckets_.size(); ++i)
+      moments.push_back({buckets_[i].ready, Moment::kGradients, i, buckets_[i].ready});
     for (uint32_t i = 0; i < input_.steps.size(); ++i) {
       moments.push_back({input_.steps[i].end, Moment::kStepEnd, i, input_.steps[i].end});
     }
@@ -147,8 +153,10 @@ class CpuBuilder {
     for (; next_operator_ < operators_.size() && operators_[next_operator_].start < time; ++next_operator_) {
       const Operator& op = operators_[next_operator_];
       draft_.HostWorksUntil(op.start);
-      draft_.HostWorksUntil(std::min(op.end, time), {.kind = OpKind::kCompute, .stream = cluster::kComputeStream},
-                            trace_.names[op.name]);
+      draft_.HostWorksUntil(
+          std::min(op.end, time),
+          {.kind = OpKind::kCompute, .stream = cluster::kComputeStream, .subject = draft_.SubjectOf(op.name, op.start)},
+          trace_.names[op.name]);
       if (op.end > time) return;
     }
     draft_.HostWorksUntil(time);
@@ -178,6 +186,7 @@ class CpuBuilder {
   const RankInput& input_;
   const Trace& trace_;
   Draft draft_;
+  std::vector<GradientBucket> buckets_;
   std::vector<Operator> operators_;  // disjoint
   size_t next_operator_ = 0;
   std::vector<const HostSpan*> backward_;

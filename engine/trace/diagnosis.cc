@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
 #include "engine/core/statistics.h"
@@ -88,31 +87,20 @@ std::string EventsMissing(const Trace& trace) {
          "thinned; pass it as the profiler wrote it";
 }
 
-bool NamesCommunication(std::string_view kernel) {
-  const std::string name = absl::AsciiStrToLower(kernel);
-  for (const std::string_view part :
-       {"allreduce", "all_reduce", "allgather", "all_gather", "reducescatter", "reduce_scatter", "alltoall",
-        "all_to_all", "cross_device_reduce", "nvshmem", "rocshmem", "deep_ep", "multimem", "userbuffers"}) {
-    if (absl::StrContains(name, part)) return true;
-  }
-  return false;
-}
-
 std::string ForeignCommunication(const Trace& trace) {
   if (!trace.on_gpu()) return "";
-  std::vector<Nanos> time_by_name(trace.names.size());
-  for (const Activity& activity : trace.activities) {
-    if (activity.kind == ActivityKind::kCompute) time_by_name[activity.name] += activity.length();
-  }
+  std::map<NameId, Nanos> times;
   Nanos total = 0;
-  for (size_t name = 0; name < time_by_name.size(); ++name) {
-    if (time_by_name[name] > 0 && !NamesCommunication(trace.names[name])) time_by_name[name] = 0;
-    total += time_by_name[name];
+  for (const Communication& one : trace.communications) {
+    if (!one.is_custom || (one.facts.input_bytes && !one.facts.members.empty())) continue;
+    times[trace.activities[one.activity].name] += one.length();
+    total += one.length();
   }
-  if (total > 0) {
-    const std::string& longest = trace.names[std::ranges::max_element(time_by_name) - time_by_name.begin()];
-    return absl::StrCat("kernels that are not NCCL's seem to communicate for ", FormatNanos(static_cast<double>(total)),
-                        ", most of all ", Quoted(longest), "; they count as compute and do not respond to the network");
+  if (!times.empty()) {
+    const NameId longest = std::ranges::max_element(times, {}, [](const auto& entry) { return entry.second; })->first;
+    return absl::StrCat("kernels that are not NCCL's communicate for ", FormatNanos(static_cast<double>(total)),
+                        ", most of all ", Quoted(trace.names[longest]),
+                        "; the trace does not give their size and group, so they keep their time on any network");
   }
   const auto gloo = std::ranges::count(trace.spans, Landmark::kGloo, &HostSpan::kind);
   if (gloo == 0) return "";
@@ -122,7 +110,8 @@ std::string ForeignCommunication(const Trace& trace) {
 
 std::string SizesMissing(const Trace& trace) {
   const auto unknown = std::ranges::count_if(trace.communications, [&](const Communication& one) {
-    return (one.issue || trace.calls.empty()) && (!one.facts.input_bytes || one.transfer == Transfer::kUnknown);
+    return !one.is_custom && (one.issue || trace.calls.empty()) &&
+           (!one.facts.input_bytes || one.transfer == Transfer::kUnknown);
   });
   if (unknown == 0) return "";
   return absl::StrCat("the size or kind of ", Counted(unknown, "collective"),

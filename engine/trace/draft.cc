@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/trace/timeline.h"
+#include "base/trace_kinds.h"
 
 namespace orrery::trace {
 
@@ -12,7 +12,21 @@ using cluster::OpKind;
 using cluster::StepMark;
 
 Draft::Draft(const RankInput& input)
-    : input_(input), graph_{.rank = *input.trace.rank, .file = input.trace.file}, host_time_(input.steps[0].start) {}
+    : input_(input), graph_{.rank = *input.trace.rank, .file = input.trace.file}, host_time_(input.steps[0].start) {
+  for (const HostSpan& span : input.trace.spans) {
+    if (span.kind == Landmark::kOptimizer) optimizer_.Add(span);
+  }
+  for (const std::string& name : input.trace.names) names_optimizer_.push_back(IsOptimizerKernel(name));
+}
+
+cluster::Subject Draft::SubjectOf(NameId name, Nanos time) const {
+  const bool optimizes = names_optimizer_[name] || optimizer_.Within({time, time + 1}) > 0;
+  return optimizes ? cluster::Subject::kParameters : cluster::Subject::kUnknown;
+}
+
+void Draft::MarkGradients(Bytes bytes, OpIndex after) {
+  Add({.bytes = bytes, .subject = cluster::Subject::kParameters}, "gradients are ready", {&after, 1});
+}
 
 OpIndex Draft::Add(Op op, std::string_view name, std::span<const OpIndex> after) {
   auto named = name_ids_.find(name);
@@ -41,7 +55,10 @@ OpIndex Draft::AddCommunication(uint32_t communication, StreamId stream, std::ve
   const Communication& one = input_.trace.communications[communication];
   const Exchange* exchange = input_.ExchangeOf(communication);
   Op wait{.duration = one.length(), .kind = OpKind::kDelay, .stream = stream, .delay = DelayKind::kPeerWait};
-  if (exchange == nullptr) return Add(wait, one.KindName(), after);
+  if (exchange == nullptr) {
+    if (one.subject == cluster::Subject::kTokens) wait.subject = one.subject;
+    return Add(wait, one.KindName(), after);
+  }
   wait.duration = exchange->shortest - exchange->transfer;
   if (wait.duration > 0) after = {Add(wait, "wait for other ranks", after)};
 
@@ -50,17 +67,30 @@ OpIndex Draft::AddCommunication(uint32_t communication, StreamId stream, std::ve
   after.push_back(gate);
   gate = Add({}, "ready", after);
   const uint32_t role = exchange - input_.matching.exchanges.data();
-  return Add({.role = role, .kind = OpKind::kCollective, .collective = exchange->kind, .stream = stream},
+  return Add({.role = role,
+              .kind = OpKind::kCollective,
+              .collective = exchange->kind,
+              .stream = stream,
+              .subject = one.transfer == Transfer::kCollective ? one.subject : cluster::Subject::kMessage},
              one.KindName(), {&gate, 1});
 }
 
-void Draft::StartSteps() {
+std::vector<OpIndex> Draft::StartSteps(std::span<const Nanos> busy_until) {
   if (input_.start_offset > 0) {
     const Op offset{.duration = input_.start_offset, .kind = OpKind::kDelay, .stream = cluster::kHostStream};
     host_after_ = {Add(offset, "late start", host_after_)};
   }
-  last_mark_ = Add({.mark = StepMark::kStart}, "start of the steps", host_after_);
-  host_after_ = {last_mark_};
+  graph_.start = host_time_;
+  std::vector<OpIndex> left_over;
+  for (const Nanos end : busy_until) {
+    const Op rest{.duration = std::max(end, host_time_) - host_time_, .kind = OpKind::kDelay};
+    left_over.push_back(rest.duration > 0 ? Add(rest, "the step before", host_after_) : kNone);
+    graph_.start = std::max(graph_.start, end);
+  }
+  const bool waits = graph_.start > host_time_;
+  last_mark_ = Add({.mark = StepMark::kStart}, "start of the steps", waits ? left_over : host_after_);
+  host_after_ = {waits ? Add({}, "resume", host_after_) : last_mark_};
+  return left_over;
 }
 
 void Draft::EndStep(std::vector<OpIndex> after) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/trace/matching.h"
+#include "engine/trace/timeline.h"
 
 namespace orrery::trace {
 
@@ -23,6 +24,7 @@ struct RankGraph {
   std::vector<std::string> names;
   std::vector<cluster::Dependency> dependencies;  // in order of `after`, each from a lower index
 
+  Nanos start = 0;        // of the first step's own work, in the trace's time
   Nanos unexplained = 0;  // the union of the long delays that no event accounts for
 };
 
@@ -59,8 +61,15 @@ class Draft {
   // One that has no Exchange keeps its recorded length.
   OpIndex AddCommunication(uint32_t communication, StreamId stream, std::vector<OpIndex> after);
 
-  // Starts the host at the first step.
-  void StartSteps();
+  // Says that gradients are ready once `after` is done.
+  void MarkGradients(Bytes bytes, OpIndex after);
+
+  // Whether the optimizer issued this kernel or operator at `time`.
+  cluster::Subject SubjectOf(NameId name, Nanos time) const;
+
+  // Starts the host at the first step. The step's own work starts once the GPU has done what is left of the step
+  // before, which is at `busy_until` on each stream. Returns the operations that stand for that.
+  std::vector<OpIndex> StartSteps(std::span<const Nanos> busy_until = {});
   void EndStep(std::vector<OpIndex> after);
   OpIndex last_mark() const { return last_mark_; }
 
@@ -83,6 +92,8 @@ class Draft {
   RankGraph graph_;
   std::map<std::string, uint32_t, std::less<>> name_ids_;
   std::vector<Interval> unexplained_;
+  Coverage optimizer_;
+  std::vector<bool> names_optimizer_;  // by name of the trace
 
   Nanos host_time_;
   std::vector<OpIndex> host_after_;

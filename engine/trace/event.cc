@@ -1,5 +1,6 @@
 #include "engine/trace/event.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <vector>
@@ -40,17 +41,6 @@ std::optional<Bytes> Times(std::optional<Bytes> bytes, std::optional<int64_t> co
   return *bytes * *count;
 }
 
-std::optional<Bytes> FirstInputBytes(const Event& event) {
-  std::string_view dims = Argument(event, "Input Dims");
-  if (dims.empty()) dims = Argument(event, "Input dims");
-  const std::vector<std::string_view> shapes = Items(dims);
-  const std::vector<std::string_view> types = Items(Argument(event, "Input type"));
-  if (shapes.empty() || types.empty()) return std::nullopt;
-  std::optional<Bytes> bytes = ElementBytes(types[0]);
-  for (const std::string_view extent : Items(shapes[0])) bytes = Times(bytes, ParseInteger(extent));
-  return bytes;
-}
-
 std::optional<Rank> ParseRank(std::string_view text) {
   const std::optional<int64_t> rank = ParseInteger(text);
   if (!rank || *rank < 0 || *rank > cluster::kLargestWorld) return std::nullopt;
@@ -76,6 +66,7 @@ bool ReadEvent(JsonScanner& scanner, Event& event) {
     return scanner.Value(key == "correlation" ? event.correlation
                          : key == "stream"    ? event.stream
                          : key == "device"    ? event.device
+                         : key == "rank"      ? event.rank
                                               : ignored);
   };
   return scanner.Object([&](std::string_view key) {
@@ -122,6 +113,20 @@ std::string_view Argument(const Event& event, std::string_view key) {
   return found;
 }
 
+std::optional<Bytes> InputBytes(const Event& event, size_t most) {
+  std::string_view dims = Argument(event, "Input Dims");
+  if (dims.empty()) dims = Argument(event, "Input dims");
+  const std::vector<std::string_view> shapes = Items(dims);
+  const std::vector<std::string_view> types = Items(Argument(event, "Input type"));
+  std::optional<Bytes> sum;
+  for (size_t i = 0; i < std::min({shapes.size(), types.size(), most}); ++i) {
+    std::optional<Bytes> bytes = ElementBytes(types[i]);
+    for (const std::string_view extent : Items(shapes[i])) bytes = Times(bytes, ParseInteger(extent));
+    if (bytes) sum = std::min(sum.value_or(0) + *bytes, cluster::kLargestOpBytes);
+  }
+  return sum;
+}
+
 std::vector<Rank> ParseRankList(std::string_view text) {
   std::vector<Rank> ranks;
   for (const std::string_view item : Items(text)) {
@@ -139,7 +144,8 @@ CommFacts ParameterFacts(const Event& event) {
   facts.group = Unescape(Argument(event, "Process Group Name"));
   facts.group_size = ParseRank(Argument(event, "Group size")).value_or(0);
   facts.members = ParseRankList(Argument(event, "Process Group Ranks"));
-  facts.peer = ParseRank(Argument(event, facts.operation == "send" ? "Dst Rank" : "Src Rank"));
+  facts.description = Unescape(Argument(event, "Process Group Description"));
+  facts.world_peer = ParseRank(Argument(event, facts.operation == "send" ? "Dst Rank" : "Src Rank"));
   if (facts.members.size() == facts.group_size) return facts;
   facts.members.clear();
   const std::optional<Rank> first = ParseRank(Argument(event, "Global rank start"));
@@ -152,7 +158,7 @@ CommFacts ParameterFacts(const Event& event) {
 CommFacts AnnotationFacts(const Event& event) {
   const std::vector<std::string_view> parts = absl::StrSplit(event.name.substr(event.name.find(':') + 1), '|');
   // A point-to-point annotation reads "nccl:send 0->1" or "nccl:recv 1<-0".
-  CommFacts facts{.operation = Unescape(parts[0].substr(0, parts[0].find(' '))), .input_bytes = FirstInputBytes(event)};
+  CommFacts facts{.operation = Unescape(parts[0].substr(0, parts[0].find(' '))), .input_bytes = InputBytes(event)};
   if (const size_t arrow = parts[0].find_last_of(">-"); arrow != std::string_view::npos) {
     facts.peer = ParseRank(parts[0].substr(arrow + 1));
   }

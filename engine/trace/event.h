@@ -22,6 +22,7 @@ struct Event {
   std::string_view correlation;
   std::string_view device;
   std::string_view stream;
+  std::string_view rank;       // tools that merge the ranks' files add it
   std::string_view arguments;  // the whole object, for the few events whose other arguments matter
 };
 
@@ -34,6 +35,9 @@ std::optional<int64_t> ParseInteger(std::string_view text);
 
 // The value of one of an event's arguments; empty if it has none.
 std::string_view Argument(const Event& event, std::string_view key);
+
+// Of the tensors among an operator's first `most` inputs; nothing if their shapes were not recorded.
+std::optional<Bytes> InputBytes(const Event& event, size_t most = SIZE_MAX);
 
 // From the arguments of record_param_comms, which a kernel may repeat.
 CommFacts ParameterFacts(const Event& event);

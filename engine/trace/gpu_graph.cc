@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "engine/core/statistics.h"
 #include "engine/trace/draft.h"
+#include "engine/trace/gradients.h"
 #include "engine/trace/stream_waits.h"
 
 namespace orrery::trace {
@@ -30,11 +31,12 @@ class GpuBuilder {
         trace_(input.trace),
         draft_(input),
         waits_(trace_),
+        buckets_(FindGradientBuckets(trace_, input.steps)),
         streams_(trace_.stream_count),
         launched_(trace_.activities.size()),
         op_of_(trace_.activities.size(), kNone) {
     for (uint32_t i = 0; i < trace_.communications.size(); ++i)
-      communication_of_[trace_.communications[i].activity] = i;
+      communications_of_[trace_.communications[i].activity].push_back(i);
     for (const SyncRecord& record : trace_.syncs) sync_of_[record.correlation] = &record;
     for (const Call& call : trace_.calls) {
       if (!trace_.syncs.empty()) time_of_call_[call.correlation] = call.start;
@@ -44,10 +46,7 @@ class GpuBuilder {
   RankGraph Build() && {
     OrderLaunches();
     MeasureDelays();
-    for (uint32_t i = 0; i < launched_.size(); ++i) {
-      if (launched_[i] < input_.steps[0].start) streams_[At(i).stream].placed.push_back(i);
-    }
-    draft_.StartSteps();
+    StartSteps();
     for (const Moment& moment : Moments()) {
       switch (moment.kind) {
         case Moment::kStepEnd:
@@ -59,6 +58,11 @@ class GpuBuilder {
         case Moment::kLaunch:
           Place(moment.index);
           break;
+        case Moment::kGradients: {
+          const uint32_t kernel = LastWork(moment.time, -kLongAgo);
+          draft_.MarkGradients(buckets_[moment.index].bytes, kernel == kNone ? kNone : op_of_[kernel]);
+          break;
+        }
         case Moment::kReturn:
           Return(moment.index);
           break;
@@ -72,10 +76,11 @@ class GpuBuilder {
   struct Stream {
     std::vector<uint32_t> placed;   // activities
     std::vector<uint32_t> awaited;  // by its next activity, as cuda_sync records say
-    StreamId id = 0;                // 0 until it is used
+    Nanos busy_until = kLongAgo;
+    StreamId id = 0;  // 0 until it is used
   };
   struct Moment {
-    enum Kind : uint8_t { kWait, kLaunch, kReturn, kStepEnd };
+    enum Kind : uint8_t { kWait, kLaunch, kReturn, kGradients, kStepEnd };
     Nanos time;
     Kind kind;
     uint32_t index;
@@ -115,6 +120,20 @@ class GpuBuilder {
     }
     launch_delay_ = std::clamp<Nanos>(std::llround(Median(launch_delays)), 0, kSlowLaunch);
     gap_ = std::clamp<Nanos>(std::llround(Median(gaps)), 0, launch_delay_);
+  }
+
+  // With several steps, the first is not timed, and what is left of the one before would hide how fast the host is.
+  void StartSteps() {
+    std::vector<Nanos> busy_until(input_.steps.size() == 1 ? streams_.size() : 0, kLongAgo);
+    for (uint32_t i = 0; i < launched_.size(); ++i) {
+      if (launched_[i] >= input_.steps[0].start) continue;
+      streams_[At(i).stream].placed.push_back(i);
+      if (!busy_until.empty()) busy_until[At(i).stream] = At(i).end;
+    }
+    const std::vector<OpIndex> left_over = draft_.StartSteps(busy_until);
+    for (size_t i = 0; i < left_over.size(); ++i) {
+      if (left_over[i] != kNone) op_of_[streams_[i].placed.back()] = left_over[i];
+    }
   }
 
   StreamId IdOf(const Activity& activity) {
@@ -158,6 +177,7 @@ class GpuBuilder {
     for (const StreamWaits::Wait& wait : StreamWaits::Find(trace_, input_.steps)) {
       moments.push_back({wait.time, Moment::kWait, static_cast<uint32_t>(wait.kind)});
     }
+    for (uint32_t i = 0; i < buckets_.size(); ++i) moments.push_back({buckets_[i].ready, Moment::kGradients, i});
     for (uint32_t i = 0; i < input_.steps.size(); ++i) {
       const bool last = i + 1 == input_.steps.size();
       moments.push_back({last ? input_.steps[i].end : input_.steps[i + 1].start - 1, Moment::kStepEnd, i});
@@ -221,7 +241,7 @@ class GpuBuilder {
     const Activity& activity = At(index);
     const Call* launch = activity.launch == kNone ? nullptr : &trace_.calls[activity.launch];
     std::vector<OpIndex> after;
-    Nanos ready = kLongAgo;
+    Nanos ready = streams_[activity.stream].busy_until;
     const auto follow = [&](uint32_t before) {
       after.push_back(op_of_[before]);
       ready = std::max(ready, At(before).end);
@@ -250,11 +270,21 @@ class GpuBuilder {
 
   OpIndex AddActivity(uint32_t index, StreamId stream, std::vector<OpIndex> after) {
     const Activity& activity = At(index);
+    // Kernels of one stream overlap in a CUDA graph, and where one is let in early. Each counts for what it adds.
+    const Nanos busy_until = streams_[activity.stream].busy_until;
+    streams_[activity.stream].busy_until = std::max(busy_until, activity.end);
     if (activity.kind == ActivityKind::kCommunication) {
-      waits_.Issued(communication_of_.at(index));
-      return draft_.AddCommunication(communication_of_.at(index), stream, std::move(after));
+      const std::vector<uint32_t>& parts = communications_of_.at(index);
+      waits_.Issued(parts[0]);
+      if (parts.size() == 1) return draft_.AddCommunication(parts[0], stream, std::move(after));
+      std::vector<OpIndex> all;
+      all.reserve(parts.size());
+      for (const uint32_t part : parts) all.push_back(draft_.AddCommunication(part, cluster::kNoStream, after));
+      return draft_.Add({}, "end of a batch", all);
     }
-    Op op{.duration = std::max<Nanos>(activity.length(), 1), .kind = OpKind::kCompute, .stream = stream};
+    const Nanos length = activity.end - std::max(activity.start, std::min(busy_until, activity.end));
+    Op op{.duration = std::max<Nanos>(length, 1), .kind = OpKind::kCompute, .stream = stream};
+    if (activity.kind == ActivityKind::kCompute) op.subject = draft_.SubjectOf(activity.name, launched_[index]);
     if (activity.kind == ActivityKind::kMemory) {
       op.kind = OpKind::kDelay;
       op.delay = cluster::DelayKind::kCopy;
@@ -355,6 +385,7 @@ class GpuBuilder {
   const Trace& trace_;
   Draft draft_;
   StreamWaits waits_;
+  std::vector<GradientBucket> buckets_;
   std::vector<Stream> streams_;
   StreamId next_id_ = cluster::kCommStream + 1;
   bool step_has_work_ = false;
@@ -362,7 +393,7 @@ class GpuBuilder {
   std::vector<Nanos> launched_;         // by activity
   std::vector<OpIndex> op_of_;          // by activity; kNone outside the steps
   std::vector<uint32_t> own_activity_;  // by call
-  absl::flat_hash_map<uint32_t, uint32_t> communication_of_;
+  absl::flat_hash_map<uint32_t, std::vector<uint32_t>> communications_of_;
   absl::flat_hash_map<int64_t, const SyncRecord*> sync_of_;
   absl::flat_hash_map<int64_t, Nanos> time_of_call_;
 

@@ -1,11 +1,17 @@
 #include "engine/trace/kineto_reader.h"
 
+#include <algorithm>
+#include <map>
+#include <optional>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/trace_kinds.h"
 #include "engine/trace/collector.h"
 #include "engine/trace/communications.h"
+#include "engine/trace/processes.h"
 #include "engine/trace/text_window.h"
 
 namespace orrery::trace {
@@ -32,10 +38,14 @@ void ForEachItem(std::string_view array, Visit visit) {
 
 class Reader {
  public:
-  Reader(const FileContent& content, const ReadOptions& options) : window_(content), options_(options) {}
+  // `take` is given each event, and returns how many are kept so far.
+  Reader(const FileContent& content, const ReadOptions& options, absl::FunctionRef<size_t(const Event&)> take)
+      : window_(content), options_(options), take_(take) {}
 
-  absl::StatusOr<std::optional<Trace>> Read() {
+  // False for a file of another kind.
+  absl::StatusOr<bool> Read() {
     RETURN_IF_ERROR(window_.Extend().status());
+    head_ = window_.text().substr(0, 4 * kKiB);
     if (window_.text().starts_with("\xff\xfe") || window_.text().starts_with("\xfe\xff")) {
       return BadInput("is UTF-16, but the profiler writes UTF-8; copy the file again without converting it");
     }
@@ -44,7 +54,7 @@ class Reader {
     if (first == '\0')
       return BadInput("is empty; the job probably ended before the profiler wrote it, so record it again");
     if (first == '[') return ReadBareList();
-    if (first != '{') return std::nullopt;
+    if (first != '{') return false;
     RETURN_IF_ERROR(Scan([](JsonScanner& scanner) { return scanner.Take('{'); }));
     while (true) {
       std::string key;
@@ -57,12 +67,15 @@ class Reader {
         key = text;
         return true;
       }));
-      if (closed) return Finish();
-      if (key == "nodes" && !has_events_) return std::nullopt;  // an execution trace, which can be very large
+      if (closed) return has_events_;
+      if (key == "nodes" && !has_events_) return false;  // an execution trace, which can be very large
       RETURN_IF_ERROR(key == "traceEvents" ? ReadEvents() : ReadHeaderValue(key));
     }
   }
 
+  // A trace without events, which has what the keys beside them say.
+  const Trace& header() const { return header_; }
+  const std::string& head() const { return head_; }
   uint64_t repairs() const { return repairs_; }
   uint64_t first_repair() const { return first_repair_; }
 
@@ -83,7 +96,7 @@ class Reader {
       ASSIGN_OR_RETURN(const bool more, window_.Extend());
       if (!more) return CutShort();
       if (options_.stop.stop_requested()) return absl::CancelledError("cancelled");
-      if (collector_.kept() > kMostKeptEvents) {
+      if (kept_ > kMostKeptEvents) {
         return OverLimit("holds more than ", kMostKeptEvents, " kernels, calls and operators; record fewer steps");
       }
       options_.progress(window_.fraction_read());
@@ -99,12 +112,12 @@ class Reader {
   absl::Status Damaged(const char* position) const {
     const std::string_view text = window_.text();
     return BadInput("byte ", window_.OffsetOf(position), ": is not JSON at ",
-                    Quoted(text.substr(position - text.data(), 40)), ", after ", Counted(trace_.event_count, "event"),
+                    Quoted(text.substr(position - text.data(), 40)), ", after ", Counted(events_, "event"),
                     "; copy or record the trace again");
   }
 
   absl::Status CutShort() const {
-    return BadInput("is cut short after ", Counted(trace_.event_count, "event"),
+    return BadInput("is cut short after ", Counted(events_, "event"),
                     ", as when a job is killed while the profiler writes or a copy is incomplete; record it again ",
                     "and let the profiler finish");
   }
@@ -123,17 +136,18 @@ class Reader {
         return ReadEvent(scanner, event) && (scanner.Peek() == ',' || scanner.Peek() == ']');
       }));
       if (closed) return absl::OkStatus();
-      collector_.Add(event);
+      ++events_;
+      kept_ = take_(event);
     }
   }
 
   // Chrome's format also allows just the list of events.
-  absl::StatusOr<std::optional<Trace>> ReadBareList() {
+  absl::StatusOr<bool> ReadBareList() {
     JsonScanner scanner(window_.text(), Mode::kStrict);
     Event event;
-    if (!scanner.Take('[') || !ReadEvent(scanner, event) || event.phase.empty()) return std::nullopt;
+    if (!scanner.Take('[') || !ReadEvent(scanner, event) || event.phase.empty()) return false;
     RETURN_IF_ERROR(ReadEvents());
-    return Finish();
+    return has_events_;
   }
 
   absl::Status ReadHeaderValue(std::string_view key) {
@@ -142,11 +156,11 @@ class Reader {
       return scanner.Value(value) && (scanner.Peek() == ',' || scanner.Peek() == '}');
     }));
     if (key == "distributedInfo") return ReadDistributedInfo(value);
-    if (key == "baseTimeNanoseconds") trace_.base = std::max<Nanos>(ParseInteger(value).value_or(0), 0);
+    if (key == "baseTimeNanoseconds") header_.base = std::max<Nanos>(ParseInteger(value).value_or(0), 0);
     if (key != "deviceProperties") return absl::OkStatus();
     ForEachItem(value, [&](std::string_view device) {
       ForEachMember(device, [&](std::string_view name, std::string_view text) {
-        if (name == "name" && trace_.device.empty()) trace_.device = Unescape(text);
+        if (name == "name" && header_.device.empty()) header_.device = Unescape(text);
       });
     });
     return absl::OkStatus();
@@ -158,57 +172,110 @@ class Reader {
     ForEachMember(info, [&](std::string_view key, std::string_view value) {
       if (key == "rank") rank = ParseInteger(value).value_or(-1);
       if (key == "world_size") world = std::max<int64_t>(ParseInteger(value).value_or(0), 0);
+      if (key == "backend") header_.backend = Unescape(value);
       if (key == "pg_config") ForEachItem(value, [&](std::string_view group) { ReadGroup(group); });
     });
     if (std::max(rank + 1, world) > cluster::kLargestWorld) {
       return OverLimit("distributedInfo: more ranks than the limit of ", cluster::kLargestWorld);
     }
     if (world > 0 && rank >= world) return BadInput("distributedInfo: rank ", rank, " is not in a world of ", world);
-    if (rank >= 0) trace_.rank = rank;
-    trace_.world = world;
+    if (rank >= 0) header_.rank = rank;
+    header_.world = world;
     return absl::OkStatus();
   }
 
   void ReadGroup(std::string_view group) {
     std::string name;
-    std::vector<Rank> members;
+    ListedGroup listed;
     ForEachMember(group, [&](std::string_view key, std::string_view value) {
       if (key == "pg_name") name = Unescape(value);
-      if (key == "ranks") members = ParseRankList(value);
+      if (key == "pg_desc") listed.description = Unescape(value);
+      if (key == "ranks") listed.members = ParseRankList(value);
     });
-    if (!members.empty()) trace_.groups[name] = std::move(members);
-  }
-
-  std::optional<Trace> Finish() {
-    if (!has_events_) return std::nullopt;
-    collector_.Finish();
-    trace_.communications = FindCommunications(trace_);
-    return std::move(trace_);
+    header_.groups[name] = std::move(listed);
   }
 
   TextWindow window_;
   const ReadOptions& options_;
-  Trace trace_;
-  Collector collector_{trace_};
+  absl::FunctionRef<size_t(const Event&)> take_;
+  Trace header_;
+  std::string head_;
   bool has_events_ = false;
+  uint64_t events_ = 0;
+  size_t kept_ = 0;
   uint64_t repairs_ = 0;
   uint64_t first_repair_ = 0;
 };
 
+// One rank's trace while its events come in.
+struct RankEvents {
+  Trace Finish(std::string_view file, const Trace& header) && {
+    collector.Finish();
+    trace.file = file;
+    trace.rank = header.rank;
+    trace.world = header.world;
+    trace.device = header.device;
+    trace.backend = header.backend;
+    trace.base = header.base;
+    trace.groups = header.groups;
+    trace.communications = FindCommunications(trace);
+    return std::move(trace);
+  }
+
+  Trace trace;
+  Collector collector{trace};
+};
+
+absl::StatusOr<std::vector<Trace>> ReadMerged(std::string_view file, const FileContent& content,
+                                              const ReadOptions& options, const Processes& processes,
+                                              const std::vector<Rank>& ranks) {
+  std::map<Rank, RankEvents> parts;
+  for (const Rank rank : ranks) parts[rank];
+  const auto take = [&](const Event& event) -> size_t {
+    const auto part = parts.find(processes.RankOf(event).value_or(kNone));
+    if (part == parts.end()) return 0;
+    part->second.collector.Add(event);
+    return part->second.collector.kept();
+  };
+  Reader reader(content, options, take);
+  RETURN_IF_ERROR(reader.Read().status());
+  std::vector<Trace> traces;
+  traces.reserve(parts.size());
+  for (auto& [rank, part] : parts) traces.emplace_back(std::move(part).Finish(file, reader.header())).rank = rank;
+  return traces;
+}
+
 }  // namespace
 
-absl::StatusOr<std::optional<Trace>> ReadKineto(std::string_view file, const FileContent& content,
-                                                const ReadOptions& options, Warnings& warnings) {
-  Reader reader(content, options);
-  ASSIGN_OR_RETURN(std::optional<Trace> trace, At(file, reader.Read()));
-  if (!trace) return trace;
-  trace->file = file;
+absl::StatusOr<std::vector<Trace>> ReadKineto(std::string_view file, const FileContent& content,
+                                              const ReadOptions& options, Warnings& warnings) {
+  std::optional<RankEvents> whole(std::in_place);
+  Processes processes;
+  const auto take = [&](const Event& event) {
+    processes.See(event);
+    whole->collector.Add(event);
+    return whole->collector.kept();
+  };
+  Reader reader(content, options, take);
+  const absl::StatusOr<bool> is_trace = At(file, reader.Read());
+  std::vector<Trace> traces;
+  if (is_trace.value_or(false)) {
+    ASSIGN_OR_RETURN(const std::vector<Rank> ranks, At(file, processes.Settle()));
+    if (ranks.empty()) {
+      traces.push_back(std::move(*whole).Finish(file, reader.header()));
+    } else {
+      whole.reset();
+      ASSIGN_OR_RETURN(traces, At(file, ReadMerged(file, content, options, processes, ranks)));
+    }
+  }
+  if (std::ranges::none_of(traces, &Trace::has_work)) RETURN_IF_ERROR(RefuseOtherProfile(file, reader.head()));
+  RETURN_IF_ERROR(is_trace.status());
   if (reader.repairs() > 0) {
     warnings.Add(file, ": is not valid JSON, with unescaped quotes, backslashes or stray bytes in ",
                  Counted(reader.repairs(), "place"), " (the first near byte ", reader.first_repair(),
                  "); it was read all the same");
   }
-  return trace;
+  return traces;
 }
 
 }  // namespace orrery::trace

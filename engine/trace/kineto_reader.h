@@ -2,8 +2,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "engine/core/job_context.h"
@@ -20,9 +20,10 @@ struct ReadOptions {
   std::function<void(double fraction)> progress = [](double) {};
 };
 
-// `content` is plain or gzip. Gives nothing for a file of another kind, such as an execution trace. A trace that is
-// empty, cut short or damaged beyond repair is an error that names `file`.
-absl::StatusOr<std::optional<Trace>> ReadKineto(std::string_view file, const FileContent& content,
-                                                const ReadOptions& options, Warnings& warnings);
+// `content` is plain or gzip. Gives one trace, or each rank's if the file merges several, and none for JSON of another
+// kind, such as an execution trace. A trace that is empty, cut short or damaged beyond repair, or another tool's
+// profile, is an error that names `file`.
+absl::StatusOr<std::vector<Trace>> ReadKineto(std::string_view file, const FileContent& content,
+                                              const ReadOptions& options, Warnings& warnings);
 
 }  // namespace orrery::trace

@@ -1,7 +1,6 @@
 #include "engine/trace/matching.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -10,7 +9,8 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "engine/core/statistics.h"
+#include "engine/cluster/expansion/role.h"
+#include "engine/trace/clocks.h"
 
 namespace orrery::trace {
 namespace {
@@ -37,8 +37,9 @@ class Matcher {
   absl::StatusOr<Matching> Match() && {
     for (uint32_t trace = 0; trace < run_.traces.size(); ++trace) RETURN_IF_ERROR(Sort(trace));
     for (uint32_t group = 0; group < out_.groups.size(); ++group) RETURN_IF_ERROR(Pair(group));
-    AlignClocks();
+    out_.clock_shift = AlignClocks(run_, steps_[0][0].start, out_.exchanges);
     for (Exchange& exchange : out_.exchanges) Measure(exchange);
+    SplitBatches();
     TightenBounds();
     return std::move(out_);
   }
@@ -76,9 +77,10 @@ class Matcher {
   std::vector<Rank> PairOf(const Trace& trace, const Communication& one, const std::vector<Rank>& group) const {
     const size_t size = group.empty() ? run_.world : group.size();
     const auto member = [&](Rank index) { return group.empty() ? index : group[index]; };
-    if (!run_.complete() || (size != 2 && one.facts.peer.value_or(size) >= size)) return {};
-    const Rank peer = member(size == 2 ? (member(0) == *trace.rank ? 1 : 0) : *one.facts.peer);
-    if (peer == *trace.rank) return {};
+    Rank peer = one.facts.world_peer.value_or(*trace.rank);
+    if (size == 2) peer = member(member(0) == *trace.rank ? 1 : 0);
+    if (peer == *trace.rank && one.facts.peer.value_or(size) < size) peer = member(*one.facts.peer);
+    if (!run_.complete() || peer == *trace.rank || peer >= run_.world) return {};
     return one.transfer == Transfer::kSend ? std::vector{*trace.rank, peer} : std::vector{peer, *trace.rank};
   }
 
@@ -88,10 +90,16 @@ class Matcher {
     out_.exchange_of.emplace_back(trace.communications.size(), kNone);
     std::map<uint32_t, size_t> stream_order;
     std::set<std::string> unlisted;
+    const bool has_subgroups = std::ranges::any_of(trace.groups, [&](const auto& listed) {
+      return listed.second.members.size() > 1 && listed.second.members.size() < run_.world;
+    });
     for (uint32_t i = 0; i < trace.communications.size(); ++i) {
       const Communication& one = trace.communications[i];
       if (one.transfer == Transfer::kUnknown || !StepOfCall(index, one)) continue;
-      TracedGroup group{.name = one.facts.group, .is_pair = one.transfer != Transfer::kCollective};
+      if (one.is_custom && (!one.facts.input_bytes || one.facts.members.empty())) continue;
+      TracedGroup group{.name = one.facts.group,
+                        .description = one.facts.description,
+                        .is_pair = one.transfer != Transfer::kCollective};
       ASSIGN_OR_RETURN(group.members, MembersOf(trace, one.facts));
       if (group.is_pair) {
         group.members = PairOf(trace, one, group.members);
@@ -105,7 +113,11 @@ class Matcher {
           group.name = absl::StrCat("stream ", stream_order.try_emplace(one.lane, stream_order.size()).first->second);
         }
         unlisted.insert(group.name);
+        group.description = has_subgroups ? cluster::kUnknownRanks : cluster::kAllRanks;
       }
+      // Converted files number their groups, and keep only the description.
+      if (group.description.empty() || group.description == "undefined" || cluster::RoleInWords(group.name))
+        group.description = one.facts.group.empty() ? cluster::kAllRanks : one.facts.group;
       const auto [entry, added] = group_ids_.try_emplace({group.name, group.members}, out_.groups.size());
       if (added) {
         if (group.members.empty()) group.members = Consecutive(0, run_.world);
@@ -114,8 +126,7 @@ class Matcher {
       }
       lists_[entry->second][index].push_back(i);
     }
-    const auto is_subgroup = [&](const auto& group) { return group.second.size() < run_.world; };
-    if (unlisted.size() > 1 || (!unlisted.empty() && std::ranges::any_of(trace.groups, is_subgroup))) {
+    if (unlisted.size() > 1 || (!unlisted.empty() && has_subgroups)) {
       warnings_.Add("the run has several groups, but the trace does not say which ranks take part in a collective, ",
                     "so all are taken to; NCCL traces of PyTorch 2.3 and later say");
     }
@@ -167,23 +178,6 @@ class Matcher {
                                 a.facts.input_bytes == b.facts.input_bytes);
   }
 
-  void AlignClocks() {
-    const size_t count = run_.traces.size();
-    // Differences keep the numbers small enough for a double.
-    for (size_t i = 0; i < count; ++i) {
-      out_.clock_shift.push_back(run_.traces[i].base - run_.traces[0].base - steps_[0][0].start);
-    }
-    std::vector<std::vector<double>> lags(count);
-    for (const Exchange& exchange : out_.exchanges) {
-      if (HasRoot(exchange.kind) || exchange.members[0].trace != 0) continue;
-      const Nanos end = At(exchange.members[0]).end + out_.clock_shift[0];
-      for (const Exchange::Member member : exchange.members) {
-        lags[member.trace].push_back(static_cast<double>(At(member).end + out_.clock_shift[member.trace] - end));
-      }
-    }
-    for (size_t i = 0; i < count; ++i) out_.clock_shift[i] -= std::llround(Median(lags[i]));
-  }
-
   void Measure(Exchange& exchange) const {
     exchange.last_start = INT64_MIN;
     exchange.shortest = INT64_MAX;
@@ -199,6 +193,40 @@ class Matcher {
       exchange.shortest = std::min(exchange.shortest, first_end - exchange.last_start);
     }
     exchange.transfer = exchange.shortest = std::max<Nanos>(exchange.shortest, 1);
+  }
+
+  // A batch's kernel lasts until the part whose peer came last is done, so it measures only that part. The others take
+  // as long as measured ones of their size, if they can.
+  void SplitBatches() {
+    std::map<std::pair<uint32_t, uint32_t>, std::pair<int, Nanos>> kernels;  // their parts, and the latest start
+    for (const Exchange& exchange : out_.exchanges) {
+      for (const Exchange::Member member : exchange.members) {
+        if (At(member).activity == kNone) continue;
+        auto& [parts, latest] = kernels.try_emplace({member.trace, At(member).activity}, 0, INT64_MIN).first->second;
+        ++parts;
+        latest = std::max(latest, exchange.last_start);
+      }
+    }
+    std::map<std::optional<Bytes>, Nanos> quickest;
+    std::vector<Exchange*> unmeasured;
+    for (Exchange& exchange : out_.exchanges) {
+      if (!out_.groups[exchange.group].is_pair || At(exchange.members[0]).activity == kNone) continue;
+      bool batched = false;
+      bool measured = false;
+      Nanos end = INT64_MAX;
+      for (const Exchange::Member member : exchange.members) {
+        const auto [parts, latest] = kernels.at({member.trace, At(member).activity});
+        batched |= parts > 1;
+        measured |= latest == exchange.last_start;
+        end = std::min(end, At(member).end + out_.clock_shift[member.trace]);
+      }
+      if (batched && end > exchange.last_start)
+        exchange.transfer = exchange.shortest = std::min(exchange.shortest, end - exchange.last_start);
+      Nanos& least = quickest.try_emplace(exchange.size, exchange.transfer).first->second;
+      least = std::min(least, exchange.transfer);
+      if (!measured) unmeasured.push_back(&exchange);
+    }
+    for (Exchange* exchange : unmeasured) exchange->transfer = exchange->shortest = quickest.at(exchange->size);
   }
 
   void TightenBounds() {

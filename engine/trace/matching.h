@@ -16,11 +16,7 @@
 
 namespace orrery::trace {
 
-struct TracedGroup {
-  std::string name;
-  std::vector<Rank> members;
-  bool is_pair = false;  // a sender, then its receiver
-};
+using TracedGroup = cluster::Group;
 
 // One collective, or one send with its receive.
 struct Exchange {

@@ -29,7 +29,7 @@ Nanos CommunicationTime(const RankInput& input) {
   return coverage.Within({INT64_MIN, INT64_MAX});
 }
 
-Measurement Measure(const std::vector<RankInput>& inputs) {
+Measurement Measure(const std::vector<RankInput>& inputs, const std::vector<RankGraph>& graphs) {
   const size_t count = inputs[0].steps.size();
   Measurement measured{.step_count = static_cast<uint32_t>(count)};
   Nanos start = INT64_MAX;
@@ -38,12 +38,13 @@ Measurement Measure(const std::vector<RankInput>& inputs) {
     const Nanos shift = input.matching.clock_shift[input.index];
     const std::vector<Nanos> ends = StepEnds(input.trace, input.steps);
     const Timeline timeline(input.trace);
-    start = std::min(start, input.steps[0].start + shift);
+    const Nanos own_start = graphs[input.index].start;
+    start = std::min(start, own_start + shift);
     std::vector<double> computes;
     for (size_t i = 0; i < count; ++i) {
       latest_ends[i] = std::max(latest_ends[i], ends[i] + shift);
       if (i == 0 && count > 1) continue;
-      const Interval window{i == 0 ? input.steps[0].start : ends[i - 1], ends[i]};
+      const Interval window{i == 0 ? own_start : ends[i - 1], ends[i]};
       const Breakdown parts = timeline.Within(window);
       computes.push_back(static_cast<double>(parts.compute));
       measured.own_times.push_back(static_cast<double>(window.length() - parts.exposed_communication));
@@ -64,6 +65,10 @@ void NoteUnscalable(const RankInput& input, Replay& replay) {
     const std::optional<uint32_t> step = StepOf(input.steps, one.issue.value_or(one).start);
     if (!step) continue;
     const Exchange* exchange = input.ExchangeOf(i);
+    if (one.is_custom) {
+      replay.custom_kernels += exchange == nullptr ? 1 : 0;
+      continue;
+    }
     const bool point_to_point = one.transfer == Transfer::kSend || one.transfer == Transfer::kReceive;
     if (exchange == nullptr && point_to_point) ++replay.unpaired_transfers;
     if (replay.first_unknown.empty() && (exchange != nullptr ? !exchange->size : one.transfer == Transfer::kUnknown)) {
@@ -89,6 +94,10 @@ void KeepOneRankOfSubgroups(Run& run, Warnings& warnings) {
 
 absl::StatusOr<Replay> ReadReplay(const v1::KinetoTraces& request, const JobContext& context, Warnings& warnings) {
   ASSIGN_OR_RETURN(Run run, ReadRun(request, context, warnings));
+  return ReplayOf(std::move(run), context, warnings);
+}
+
+absl::StatusOr<Replay> ReplayOf(Run run, const JobContext& context, Warnings& warnings) {
   KeepOneRankOfSubgroups(run, warnings);
   ASSIGN_OR_RETURN(const WholeSteps steps, FindWholeSteps(run, warnings));
   ASSIGN_OR_RETURN(Matching matching, MatchCommunications(run, steps, warnings));
@@ -100,14 +109,12 @@ absl::StatusOr<Replay> ReadReplay(const v1::KinetoTraces& request, const JobCont
   inputs.reserve(count);
   for (uint32_t i = 0; i < count; ++i) inputs.push_back({run.traces[i], steps[i], matching, i, start_of(i) - start});
 
-  Replay replay{.world = run.world,
-                .ranks = std::vector<RankGraph>(count),
-                .measured = Measure(inputs),
-                .findings = Diagnose(run)};
+  Replay replay{.world = run.world, .ranks = std::vector<RankGraph>(count), .findings = Diagnose(run)};
   RETURN_IF_ERROR(ParallelFor(context, "building graphs", count, [&](int64_t i) {
     replay.ranks[i] = run.traces[i].on_gpu() ? BuildGpuGraph(inputs[i]) : BuildCpuGraph(inputs[i]);
     return absl::OkStatus();
   }));
+  replay.measured = Measure(inputs, replay.ranks);
   for (const RankInput& input : inputs) {
     NoteUnscalable(input, replay);
     const Nanos length = std::max<Nanos>(StepEnds(input.trace, input.steps).back() - input.steps[0].start, 1);
@@ -126,8 +133,14 @@ absl::StatusOr<Replay> ReadReplay(const v1::KinetoTraces& request, const JobCont
 
 absl::Status RequireSizes(const Replay& replay, std::string_view need, Warnings& warnings) {
   if (replay.unpaired_transfers > 0) {
-    warnings.Add(Counted(replay.unpaired_transfers, "send or receive", "sends and receives"), " without a recorded ",
-                 "peer keep their recorded time whatever the network; record all ranks, with record_shapes=True");
+    warnings.Add(Counted(replay.unpaired_transfers, "send or receive", "sends and receives"),
+                 " keep their recorded time ", "whatever the network, because ",
+                 replay.complete() ? "the trace names no peer; record with record_shapes=True"
+                                   : "their peers were not recorded; pass the traces of all ranks");
+  }
+  if (replay.custom_kernels > 0) {
+    warnings.Add(Counted(replay.custom_kernels, "kernel"), " of communication other than NCCL's keep their recorded ",
+                 "time whatever the network, because the trace does not give their size and group");
   }
   if (replay.first_unknown.empty()) return absl::OkStatus();
   return BadInput(replay.first_unknown, " has no recorded size, which ", need, " needs; ", kHowToRecordSizes);

@@ -38,11 +38,14 @@ struct Replay {
   // Names the first collective whose size or kind is unknown; empty if there is none.
   std::string first_unknown;
   uint32_t unpaired_transfers = 0;  // sends and receives whose peer is unknown or was not recorded
+  uint32_t custom_kernels = 0;      // that communicate, but not with a known size and group
 
   bool complete() const { return ranks.size() == world; }
 };
 
 absl::StatusOr<Replay> ReadReplay(const v1::KinetoTraces& request, const JobContext& context, Warnings& warnings);
+
+absl::StatusOr<Replay> ReplayOf(Run run, const JobContext& context, Warnings& warnings);
 
 // An error unless every collective has a size. `need` says what for: "--comm-scale".
 absl::Status RequireSizes(const Replay& replay, std::string_view need, Warnings& warnings);

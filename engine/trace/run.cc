@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -24,11 +26,56 @@ std::string Listed(std::vector<std::string> names) {
   return absl::StrCat(absl::StrJoin(names, ", "), hidden > 0 ? absl::StrCat(" and ", hidden, " more") : "");
 }
 
+// Without its accelerator's events, a job would pass for one on CPUs whose operators are very quick.
+absl::Status CheckRecording(const Trace& trace) {
+  if (!trace.has_work()) {
+    return BadInput(trace.file, ": holds no kernel, operator or collective among its ",
+                    Counted(trace.event_count, "event"), "; record with activities=[CPU, CUDA], call ",
+                    "profiler.step() after each step, and run more steps than the schedule waits");
+  }
+  const auto has = [&](Landmark kind) { return std::ranges::count(trace.spans, kind, &HostSpan::kind) > 0; };
+  const bool needs_device = trace.backend.ends_with("ccl") && !absl::StrContains(trace.backend, ':');
+  if (!trace.unknown_device.empty() || (needs_device && trace.backend != "nccl" && trace.backend != "ccl")) {
+    return BadInput(trace.file, ": is from an accelerator whose events Orrery does not know (",
+                    Quoted(trace.unknown_device.empty() ? trace.backend : trace.unknown_device),
+                    "); it reads traces of CUDA, ROCm and CPUs");
+  }
+  const bool launches = std::ranges::count(trace.calls, CallKind::kLaunch, &Call::kind) > 0;
+  if (trace.on_gpu() || !(launches || has(Landmark::kAnnotation) || (trace.backend == "nccl" && !has(Landmark::kGloo))))
+    return absl::OkStatus();
+  return BadInput(trace.file, ": is from a job on GPUs but holds no GPU event, so it shows only how long launching ",
+                  "took; record with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]");
+}
+
+// Without distributedInfo, the groups of its collectives still show how many ranks there are at least.
+uint32_t LeastWorld(const Trace& trace) {
+  uint32_t world = trace.rank.value_or(0) + 1;
+  for (const Communication& one : trace.communications) {
+    world = std::max({world, one.facts.group_size, one.facts.world_peer.value_or(0) + 1});
+    for (const Rank member : one.facts.members) world = std::max(world, member + 1);
+  }
+  return world;
+}
+
+// The lowest rank that is in all of the trace's groups.
+Rank RankOfGroups(const Trace& trace) {
+  std::set<std::vector<Rank>> groups;
+  for (const Communication& one : trace.communications) {
+    if (!one.facts.members.empty()) groups.insert(one.facts.members);
+  }
+  if (groups.empty()) return 0;
+  for (const Rank rank : std::ranges::min(groups, {}, &std::vector<Rank>::size)) {
+    if (std::ranges::all_of(groups, [&](const auto& group) { return std::ranges::count(group, rank) > 0; }))
+      return rank;
+  }
+  return 0;
+}
+
 absl::StatusOr<std::vector<Trace>> ReadFiles(const v1::KinetoTraces& request, const JobContext& context,
                                              Warnings& warnings) {
   const int count = request.files_size();
   if (count == 0) return BadInput("no trace files are given");
-  std::vector<std::optional<Trace>> read(count);
+  std::vector<std::vector<Trace>> read(count);
   std::vector<Warnings> notes(count);
   ReadOptions options{.stop = context.stop};
   if (count == 1) options.progress = [&](double fraction) { context.progress("reading traces", fraction); };
@@ -43,14 +90,10 @@ absl::StatusOr<std::vector<Trace>> ReadFiles(const v1::KinetoTraces& request, co
   std::vector<std::string> others;
   for (int i = 0; i < count; ++i) {
     for (const std::string& note : notes[i].list()) warnings.Add(note);
-    if (!read[i]) {
-      others.push_back(request.files(i).name());
-    } else if (read[i]->has_work()) {
-      traces.push_back(*std::move(read[i]));
-    } else {
-      return BadInput(read[i]->file, ": holds no kernel, operator or collective among its ",
-                      Counted(read[i]->event_count, "event"), "; record with activities=[CPU, CUDA], call ",
-                      "profiler.step() after each step, and run more steps than the schedule waits");
+    if (read[i].empty()) others.push_back(request.files(i).name());
+    for (Trace& trace : read[i]) {
+      RETURN_IF_ERROR(CheckRecording(trace));
+      traces.push_back(std::move(trace));
     }
   }
   if (traces.empty()) {
@@ -105,7 +148,7 @@ absl::StatusOr<Run> ReadRun(const v1::KinetoTraces& request, const JobContext& c
   for (Trace& trace : traces) {
     // A lone "worker3" may be anything; only among several files does a name have to tell them apart.
     if (!trace.rank && (!alone || trace.world > 0)) trace.rank = ParseTraceName(trace.file).rank;
-    trace.rank = trace.rank.value_or(0);
+    if (!trace.rank) trace.rank = RankOfGroups(trace);
     if (*trace.rank >= cluster::kLargestWorld)
       return OverLimit(trace.file, ": rank ", *trace.rank, " is past the limit");
     by_rank[*trace.rank].push_back(std::move(trace));
@@ -113,7 +156,11 @@ absl::StatusOr<Run> ReadRun(const v1::KinetoTraces& request, const JobContext& c
   Run run;
   ASSIGN_OR_RETURN(run.traces, LatestCycle(std::move(by_rank), warnings));
   const Trace& stating = *std::ranges::max_element(run.traces, {}, &Trace::world);
-  run.world = stating.world > 0 ? stating.world : *run.traces.back().rank + 1;
+  run.world = stating.world;
+  for (const Trace& trace : run.traces) {
+    if (stating.world == 0) run.world = std::max(run.world, LeastWorld(trace));
+  }
+  RETURN_IF_ERROR(cluster::CheckWorld(run.world));
   for (const Trace& trace : run.traces) {
     if ((trace.world == 0 || trace.world == run.world) && *trace.rank < run.world) continue;
     return BadInput(stating.file, " is from a run of ", Counted(run.world, "rank"), ", but ", trace.file, " is rank ",

@@ -1,9 +1,12 @@
 #include "engine/trace/summary.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/cluster/expansion/expand.h"
+#include "engine/trace/bind.h"
 #include "engine/trace/diagnosis.h"
 #include "engine/trace/matching.h"
 #include "engine/trace/timeline.h"
@@ -83,11 +86,19 @@ absl::Status DescribeWaits(const Run& run, Warnings& warnings, v1::TraceSummaryR
   return absl::OkStatus();
 }
 
+absl::Status FindLayout(Run run, const JobContext& context, v1::ParallelLayout& layout) {
+  Warnings of_replay;  // they concern predictions
+  ASSIGN_OR_RETURN(const Replay replay, ReplayOf(std::move(run), context, of_replay));
+  ASSIGN_OR_RETURN(const cluster::Workload workload, Bind(replay));
+  layout = DescribeLayout(workload);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::TraceSummaryResult> Summarise(const v1::TraceSummaryRequest& request, const JobContext& context) {
   Warnings warnings;
-  ASSIGN_OR_RETURN(const Run run, ReadRun(request.traces(), context, warnings));
+  ASSIGN_OR_RETURN(Run run, ReadRun(request.traces(), context, warnings));
   v1::TraceSummaryResult result;
   result.set_world(run.world);
   for (const Trace& trace : run.traces) DescribeRank(trace, *result.add_ranks());
@@ -96,6 +107,11 @@ absl::StatusOr<v1::TraceSummaryResult> Summarise(const v1::TraceSummaryRequest& 
     if (!waits.ok()) warnings.Add("cannot tell who waits for whom, nor predict from these traces: ", waits.message());
   }
   CopyFindings(Diagnose(run), *result.mutable_findings());
+  if (std::ranges::any_of(run.traces, [](const Trace& trace) { return !trace.communications.empty(); })) {
+    const absl::Status found = FindLayout(std::move(run), context, *result.mutable_layout());
+    if (absl::IsCancelled(found)) return found;
+    if (!found.ok()) result.mutable_layout()->set_obstacle(ToValidUtf8(found.message()));
+  }
   warnings.CopyTo(result);
   return result;
 }

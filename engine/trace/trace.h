@@ -78,6 +78,8 @@ enum class Landmark : uint8_t {
   kTag,         // nccl:all_reduce|bytes=N|pg=dp0
   kGloo,        // gloo:all_reduce
   kWaitTensor,
+  kCustom,      // an operator that launches a collective of its own, such as symm_mem::one_shot_all_reduce
+  kSharding,    // FSDP gathers weights or reduces gradients
   kBackward,    // one function of the autograd engine
   kAccumulate,  // the one of those in which DDP starts an all-reduce
   kOptimizer,
@@ -89,8 +91,10 @@ struct CommFacts {
   std::optional<Bytes> input_bytes;
   std::string group;
   uint32_t group_size = 0;
+  std::string description;  // of the group
   std::vector<Rank> members;
-  std::optional<Rank> peer;  // an index into the group
+  std::optional<Rank> peer;        // an index into the group, as annotations give it
+  std::optional<Rank> world_peer;  // a rank of the world, as "Dst Rank" and "Src Rank" are
   std::optional<bool> blocking;
 };
 
@@ -98,6 +102,17 @@ struct HostSpan : Interval {
   uint32_t thread = 0;
   uint32_t facts = kNone;  // index into Trace::facts
   Landmark kind = Landmark::kFrontEnd;
+};
+
+// The autograd engine adds one parameter's gradient.
+struct Gradient : Interval {
+  std::optional<Bytes> bytes;
+};
+
+// A process group that the file's header lists.
+struct ListedGroup {
+  std::string description;
+  std::vector<Rank> members;
 };
 
 // An aten:: operator.
@@ -114,9 +129,11 @@ struct Communication : Interval {
   CollectiveKind kind = CollectiveKind::kAllReduce;
   CommFacts facts;
   std::optional<Interval> issue;  // the host call that asked for it
-  uint32_t activity = kNone;      // its kernel; none with gloo
+  uint32_t activity = kNone;      // its kernel, which a batch of sends and receives shares; none with gloo
   uint32_t lane = 0;              // the kernel's stream, or gloo's thread
   bool on_calling_thread = false;
+  bool is_custom = false;  // its kernel is not NCCL's
+  cluster::Subject subject = cluster::Subject::kUnknown;
 
   // "all_reduce" and so on; "send", "recv" or "unknown".
   std::string_view KindName() const;
@@ -128,8 +145,9 @@ struct Trace {
   std::optional<Rank> rank;
   uint32_t world = 0;  // 0 if the file does not say
   std::string device;
+  std::string backend;
   Nanos base = 0;
-  std::map<std::string, std::vector<Rank>> groups;
+  std::map<std::string, ListedGroup> groups;
 
   std::vector<std::string> names;
   std::vector<Step> steps;
@@ -138,12 +156,14 @@ struct Trace {
   std::vector<SyncRecord> syncs;
   std::vector<Operator> operators;  // kept only if there is no GPU activity
   std::vector<HostSpan> spans;
+  std::vector<Gradient> gradients;
   std::vector<CommFacts> facts;
   std::vector<Communication> communications;  // in the order of issue
   uint32_t stream_count = 0;
 
   uint64_t event_count = 0;
   uint64_t untimed_events = 0;  // left out, because the profiler gave them no time
+  std::string unknown_device;   // the category of an event from an accelerator other than a GPU
 
   bool on_gpu() const { return !activities.empty(); }
   bool has_work() const { return on_gpu() || !operators.empty() || !communications.empty(); }

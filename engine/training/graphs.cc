@@ -23,6 +23,12 @@ constexpr uint64_t kMostOps = 1 << 24;
 
 using Roles = std::bitset<kRoleNames.size()>;
 
+// What lets the files of a model be expanded.
+cluster::Subject SubjectOf(const Piece& piece) {
+  const bool among_replicas = piece.activity == Activity::kData || piece.activity == Activity::kExpertData;
+  return piece.of_shard || among_replicas ? cluster::Subject::kParameters : cluster::Subject::kUnknown;
+}
+
 // A handle is an operation's index.
 class GraphBuilder final : public StepListener {
  public:
@@ -77,7 +83,8 @@ class GraphBuilder final : public StepListener {
     const Op op{.bytes = transfer.message.size,
                 .role = transfer.onward ? kPreviousStage : kNextStage,
                 .tag = transfer.tag,
-                .kind = OpKind::kReceive};
+                .kind = OpKind::kReceive,
+                .subject = SubjectOf(transfer.message)};
     draft.main = {Add(draft, op, "receive", draft.main)};
   }
 
@@ -116,7 +123,8 @@ class GraphBuilder final : public StepListener {
     }
     return {.duration = piece.duration,
             .kind = piece.activity == Activity::kHost ? OpKind::kDelay : OpKind::kCompute,
-            .stream = cluster::kComputeStream};
+            .stream = cluster::kComputeStream,
+            .subject = SubjectOf(piece)};
   }
 
   OpIndex Add(Draft& draft, Op op, std::string_view name, std::span<const OpIndex> after) {
@@ -160,6 +168,7 @@ cluster::Workload BindRanks(const Layout& layout, Roles used) {
       }
       binding.groups.push_back(static_cast<cluster::GroupId>(workload.groups.size()));
       cluster::Group& group = workload.groups.emplace_back(absl::StrCat(kRoleNames[role], " ", rank));
+      group.description = kRoleNames[role];
       for (uint32_t i = 0; i < shape.size; ++i) group.members.push_back(rank + i * shape.stride);
     }
   }
@@ -174,7 +183,8 @@ Op CollectiveOp(const Layout& layout, const Piece& piece) {
           .role = static_cast<uint32_t>(piece.role()),
           .kind = OpKind::kCollective,
           .collective = piece.kind,
-          .stream = cluster::kCommStream};
+          .stream = cluster::kCommStream,
+          .subject = SubjectOf(piece)};
 }
 
 Op SendOp(const Piece& piece, bool onward) {
@@ -182,7 +192,8 @@ Op SendOp(const Piece& piece, bool onward) {
           .bytes = piece.size,
           .role = onward ? kNextStage : kPreviousStage,
           .kind = OpKind::kSend,
-          .stream = cluster::kCommStream};
+          .stream = cluster::kCommStream,
+          .subject = SubjectOf(piece)};
 }
 
 absl::StatusOr<cluster::Workload> WorkloadOf(const Program& program) {

@@ -121,6 +121,7 @@ class ProgramBuilder {
     if (blocks_.shared_embedding == 0 || (stage != 0 && stage + 1 != layout_.pp)) return;
     own.tied = maker_.Send(blocks_.shared_embedding * recipe_.framework.gradient_bytes /
                            (sharding_ > 0 ? layout_.ShapeOf(Role::kData).size : 1));
+    own.tied.of_shard = true;
   }
 
   void AddUpdate(const Parameters& held, StageProgram& own) {
@@ -128,15 +129,19 @@ class ProgramBuilder {
     const Framework& framework = recipe_.framework;
     own.whole = BucketOf(held, sharding_ > 0 && !buckets_gather(), !buckets_reduce(), /*overlaps=*/false);
     const double updated = layout_.zero > 0 ? held.trained.Sharded(layout_) : held.trained.total();
-    const double zeroed = (sharding_ >= 2 ? updated : held.trained.total()) * framework.gradient_bytes;
+    const double zeroed = sharding_ >= 2 ? updated * framework.gradient_bytes : 0;
     const double cast = layout_.lora_rank == 0 ? held.narrow.total() * FormatOf(layout_.precision).cast_bytes : 0;
-    double ns = gpu_.Memory(zeroed + cast + (layout_.offload ? 0 : updated * kOptimizerBytes));
+    const double whole = cast + (sharding_ >= 2 ? 0 : held.trained.total() * framework.gradient_bytes);
+    double ns = gpu_.Memory(zeroed + (layout_.offload ? 0 : updated * kOptimizerBytes), /*kernels=*/0);
     if (layout_.offload) {
       // Gradients go out, the CPU updates and weights come back, all three at once, bucket by bucket.
       ns += updated * std::max(framework.gradient_bytes / hardware.cpu_link_rate,
                                kCpuOptimizerBytes * hardware.host_gpus / hardware.cpu_memory_rate);
     }
-    own.optimizer.Add(maker_.Work("optimizer", ns, Activity::kOptimizer));
+    Piece update = maker_.Work("optimizer", ns, Activity::kOptimizer);
+    update.of_shard = true;
+    own.optimizer.Add(update);
+    own.optimizer.Add(maker_.Work("zeroing and casting", gpu_.Memory(whole), Activity::kOptimizer));
     own.optimizer.Add(maker_.Work("step overhead", hardware.software.step_us * 1e3, Activity::kHost));
   }
 

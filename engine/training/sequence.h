@@ -46,6 +46,7 @@ struct Piece {
   Stream stream = Stream::kMain;
   bool joins = false;       // it is no work, and the main stream waits here for its stream
   bool of_weights = false;  // it computes gradients that no earlier layer waits for
+  bool of_shard = false;    // more replicas of a sharded optimizer make it smaller
   CollectiveKind kind = CollectiveKind::kAllReduce;
   Nanos duration = 0;
   // Of an exchange, what it takes from kernels that run beside it. Of a kernel, how much of its duration is that.

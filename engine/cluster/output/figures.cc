@@ -45,7 +45,7 @@ void AddCollective(const Scenario& scenario, const CollectiveOutcome& collective
   const Op& op = *collective.op;
   const int64_t members = collective.members;
   entry.set_name(workload.graphs[workload.ranks[collective.first_rank].graph].name(op));
-  entry.set_kind(NameOf(op.collective));
+  entry.set_kind(workload.groups[collective.group].is_pair ? "send" : NameOf(op.collective));
   entry.set_group(workload.groups[collective.group].name);
   entry.set_ranks(collective.members);
   entry.set_size_bytes(SizeOf(op, members));

@@ -34,7 +34,7 @@ class CriticalPath {
   static int KindOf(const Op& op) {
     switch (op.kind) {
       case OpKind::kCollective:
-        return static_cast<int>(op.collective);
+        return op.subject == Subject::kMessage ? kCollectiveKindCount + 3 : static_cast<int>(op.collective);
       case OpKind::kCompute:
         return kCollectiveKindCount;
       case OpKind::kHostCompute:

@@ -78,6 +78,15 @@ absl::StatusOr<Graph> Graph::Create(std::string source, std::vector<Op> ops, std
   return graph;
 }
 
+std::vector<Dependency> Graph::dependencies() const {
+  std::vector<Dependency> edges;
+  edges.reserve(work_->successors.size());
+  for (OpIndex op = 0; op < ops().size(); ++op) {
+    for (const OpIndex next : successors(op)) edges.push_back({op, next});
+  }
+  return edges;
+}
+
 absl::StatusOr<Bytes> ScaleMessage(double bytes, double comm_scale) {
   const double scaled = bytes * comm_scale;
   if (scaled > kLargestOpBytes) {

@@ -32,11 +32,22 @@ enum class OpKind : uint8_t {
 enum class DelayKind : uint8_t {
   kGap,
   kCopy,      // a copy or a fill on the device
-  kPeerWait,  // for ranks that were not recorded
+  kPeerWait,  // communication that responds to no network, such as a wait for ranks that were not recorded
 };
 
 // A marker can tell where a rank's first training step starts, and where each one ends.
 enum class StepMark : uint8_t { kNone, kStart, kEnd };
+
+// What an operation works on, which decides how it changes with more replicas.
+enum class Subject : uint8_t {
+  kUnknown,
+  // Weights or their gradients. Compute and sends: a rank's share of the optimizer's work. A marker: `bytes` of
+  // gradients are ready.
+  kParameters,
+  kActivations,
+  kTokens,   // on their way to experts or back
+  kMessage,  // of a pair
+};
 
 // A stream runs one operation at a time; of those that are ready, the lowest index goes first.
 using StreamId = uint8_t;
@@ -70,6 +81,7 @@ struct Op {
   StreamId stream = kNoStream;
   DelayKind delay = DelayKind::kGap;
   StepMark mark = StepMark::kNone;
+  Subject subject = Subject::kUnknown;
 
   bool operator==(const Op&) const = default;
 
@@ -92,6 +104,9 @@ class Graph {
   const std::string& source() const { return source_; }
   std::span<const Op> ops() const { return work_->ops; }
   std::string_view name(const Op& op) const { return work_->names[op.name]; }
+
+  const std::vector<std::string>& names() const { return work_->names; }
+  std::vector<Dependency> dependencies() const;
 
   // Ascending.
   std::span<const OpIndex> successors(OpIndex op) const {

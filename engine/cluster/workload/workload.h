@@ -24,7 +24,15 @@ inline absl::Status CheckWorld(uint64_t world) {
 struct Group {
   std::string name;
   std::vector<Rank> members;  // distinct, in ring order
+  std::string description;    // what its framework calls it, such as "TENSOR_MODEL_PARALLEL_GROUP"; may be empty
+  // A sender, then its receiver. Each waits for the other, as with NCCL, so a send is a broadcast between the two.
+  bool is_pair = false;
 };
+
+// The description of a group that is taken to be all ranks because nothing lists its members.
+inline constexpr std::string_view kAllRanks = "all ranks";
+// The same, where the job is known to have smaller groups that it could be.
+inline constexpr std::string_view kUnknownRanks = "unknown ranks";
 
 // The first group of every workload is named "world" and holds all ranks in order.
 inline constexpr GroupId kWorldGroup = 0;

@@ -1,7 +1,7 @@
 #include "engine/formats/chakra/assembly.h"
 
 #include <algorithm>
-#include <numeric>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -11,36 +11,38 @@
 namespace orrery::cluster {
 namespace {
 
-constexpr size_t kMostRoles = 64'000'000;  // groups and peers, summed over all ranks
-
-// The groups in the world that one name in the traces stands for.
-struct Placement {
-  GroupId first = kWorldGroup;
-  bool in_each_block = false;  // block b has the group first + b
-  std::vector<Rank> sorted;    // the members of the first; empty if every rank belongs
-  std::string source;
-};
-
 class Assembler {
  public:
-  Assembler(Recording recording, const GroupDefinitions& from_file, uint32_t world)
-      : recording_(std::move(recording)), from_file_(from_file), recorded_(recording_.ranks.size()), world_(world) {
+  Assembler(Recording recording, const GroupDefinitions& from_file)
+      : recording_(std::move(recording)), from_file_(from_file), recorded_(recording_.ranks.size()) {
     file_is_virtual_ = std::ranges::any_of(from_file, [&](const auto& entry) { return IsVirtual(entry.second); });
   }
 
-  absl::StatusOr<Workload> Assemble(Warnings& warnings) {
-    RETURN_IF_ERROR(CheckSize());
-    for (Rank rank = 0; rank < recorded_; ++rank) RETURN_IF_ERROR(CheckPeers(rank));
-    workload_.groups.push_back(WorldGroup(world_));
-    RETURN_IF_ERROR(PlaceGroups(warnings));
-    workload_.ranks.resize(world_);
-    for (Rank rank = 0; rank < world_; ++rank) RETURN_IF_ERROR(Bind(rank));
-    for (const RecordedRank& rank : recording_.ranks) workload_.files.push_back(rank.file);
-    workload_.graphs = std::move(recording_.graphs);
-    return std::move(workload_);
+  absl::StatusOr<Expanded> Assemble(ExpandOptions options, Warnings& warnings) {
+    Workload workload{.graphs = recording_.graphs, .groups = {WorldGroup(recorded_)}};
+    RETURN_IF_ERROR(DefineGroups(workload, warnings));
+    for (Rank rank = 0; rank < recorded_; ++rank) {
+      ASSIGN_OR_RETURN(workload.ranks.emplace_back(), Bind(rank));
+      workload.files.push_back(recording_.ranks[rank].file);
+    }
+    options.one_world_group = !has_descriptions_;
+    options.plain_copies = !of_larger_world_.empty();
+    if (options.plain_copies && (!options.grow.empty() || options.gradients)) {
+      return BadInput(of_larger_world_.begin()->second->source,
+                      " gives the groups of the expanded world, so --grow and --gradients have nothing to decide");
+    }
+    ASSIGN_OR_RETURN(Expanded expanded, Expand(std::move(workload), options, warnings));
+    if (options.plain_copies) RETURN_IF_ERROR(Regroup(expanded.workload));
+    return expanded;
   }
 
  private:
+  struct Defined {
+    GroupId id = 0;
+    std::vector<Rank> sorted;
+    std::string source;
+  };
+
   bool IsVirtual(const GroupDefinition& group) const {
     return std::ranges::any_of(group.members, [&](Rank rank) { return rank >= recorded_; });
   }
@@ -56,56 +58,54 @@ class Assembler {
     return absl::StrCat(recorded.file, ": node ", use->id);
   }
 
-  absl::Status CheckSize() const {
-    if (world_ < recorded_) {
-      return BadInput("--virtual-world ", world_, " is less than the workload's ", recorded_,
-                      " ranks; it can only expand a workload");
+  absl::Status Unlisted(Rank rank, uint32_t role, std::string_view source) const {
+    return BadInput(FirstUse(rank, role, true), " uses group ",
+                    Quoted(recording_.ranks[rank % recorded_].roles.groups[role].name), ", but ", source,
+                    " does not list rank ", rank, " in that group");
+  }
+
+  // Null if nothing defines it.
+  const GroupDefinition* DefinitionOf(const std::string& name) const {
+    for (const GroupDefinitions* known : {&from_file_, &recording_.defined_groups}) {
+      if (const auto found = known->find(name); found != known->end()) return &found->second;
     }
-    size_t roles = 0;
-    for (const RecordedRank& rank : recording_.ranks) roles += rank.roles.groups.size() + rank.roles.peers.size();
-    if (roles * (world_ / recorded_) <= kMostRoles) return absl::OkStatus();
-    return OverLimit("the ranks of a workload may use at most ", kMostRoles, " groups and peers in all");
+    return nullptr;
   }
 
-  absl::Status CheckWholeBlocks(std::string_view what) const {
-    if (world_ % recorded_ == 0) return absl::OkStatus();
-    return BadInput("--virtual-world ", world_, " must be a multiple of the workload's ", recorded_, " ranks, because ",
-                    what, " in each block of ", recorded_);
-  }
-
-  absl::Status CheckPeers(Rank rank) const {
-    const std::vector<Rank>& peers = recording_.ranks[rank].roles.peers;
-    for (uint32_t role = 0; role < peers.size(); ++role) {
-      if (peers[role] == rank) {
-        return BadInput(FirstUse(rank, role, false), " names rank ", rank, " as its peer, which is its own rank");
-      }
-      if (peers[role] >= recorded_) {
-        return BadInput(FirstUse(rank, role, false), " names rank ", peers[role], " as its peer, but the workload has ",
-                        Counted(recorded_, "rank"), " (0 to ", recorded_ - 1, ")");
-      }
-    }
-    return peers.empty() ? absl::OkStatus() : CheckWholeBlocks("its sends and receives repeat");
-  }
-
-  absl::Status PlaceGroups(Warnings& warnings) {
-    GroupDefinitions users;
+  absl::Status DefineGroups(Workload& workload, Warnings& warnings) {
+    std::map<std::string, Group> used;
     for (Rank rank = 0; rank < recorded_; ++rank) {
-      for (const std::string& name : recording_.ranks[rank].roles.groups) users[name].members.push_back(rank);
+      for (const GroupName& name : recording_.ranks[rank].roles.groups) {
+        Group& group =
+            used.try_emplace(name.name, name.name, name.members, name.description, !name.members.empty()).first->second;
+        if (!group.is_pair && (group.members.empty() || group.members.back() != rank)) group.members.push_back(rank);
+        has_descriptions_ |= !name.description.empty();
+      }
     }
     std::vector<std::string> undefined;
-    for (const auto& [name, used_by] : users) {
-      if (name.empty()) {
-        placements_[name] = {};
-      } else if (const auto listed = from_file_.find(name); listed != from_file_.end()) {
-        RETURN_IF_ERROR(Place(name, listed->second, file_is_virtual_));
-      } else if (const auto traced = recording_.defined_groups.find(name); traced != recording_.defined_groups.end()) {
-        RETURN_IF_ERROR(Place(name, traced->second, IsVirtual(traced->second)));
+    for (auto& [name, group] : used) {
+      const GroupDefinition* definition = name.empty() || group.is_pair ? nullptr : DefinitionOf(name);
+      const auto traced = recording_.defined_groups.find(name);
+      if (group.description.empty() && traced != recording_.defined_groups.end())
+        group.description = traced->second.description;
+      if (name.empty() || (definition != nullptr && definition->members.empty())) {
+        group.members = workload.groups[kWorldGroup].members;
+      } else if (definition == nullptr) {
+        if (!group.is_pair) undefined.push_back(Quoted(name));
+      } else if (IsVirtual(*definition) || (file_is_virtual_ && from_file_.contains(name))) {
+        of_larger_world_[name] = definition;
+        group.members = workload.groups[kWorldGroup].members;
       } else {
-        RETURN_IF_ERROR(Place(name, used_by, false));
-        undefined.push_back(Quoted(name));
+        group.members = definition->members;
       }
+      Defined& defined = defined_[name] = {static_cast<GroupId>(workload.groups.size()), group.members,
+                                           definition != nullptr ? definition->source : "the node"};
+      std::ranges::sort(defined.sorted);
+      if (defined.sorted.back() >= recorded_ || std::ranges::adjacent_find(defined.sorted) != defined.sorted.end())
+        return BadInput(recording_.ranks[0].file, ": no two of the workload's ranks can send from ", name);
+      workload.groups.push_back(std::move(group));
     }
-    if (!from_file_.empty() && users.size() == users.count("")) {
+    if (!from_file_.empty() && used.size() == used.count("")) {
       warnings.Add(from_file_.begin()->second.source, " has no effect: no collective of the workload names a group");
     }
     WarnOfUndefined(std::move(undefined), warnings);
@@ -123,49 +123,71 @@ class Assembler {
                  names.size() == 1 ? "it" : "each", " is taken to be the ranks that use it; --comm-group sets them");
   }
 
-  absl::Status Place(const std::string& name, const GroupDefinition& definition, bool as_it_is) {
-    Placement& placement = placements_[name];
-    const std::vector<Rank>& members = definition.members;
-    if (members.empty()) return absl::OkStatus();
-    if (const Rank last = std::ranges::max(members); last >= world_) {
-      return BadInput(definition.source, ": group ", Quoted(name), " names rank ", last, ", but the workload has ",
-                      Counted(world_, "rank"), " (0 to ", world_ - 1, ")");
+  absl::StatusOr<RankBinding> Bind(Rank rank) const {
+    const RecordedRank& recorded = recording_.ranks[rank];
+    RankBinding binding{.graph = recorded.graph};
+    for (const GroupName& name : recorded.roles.groups) {
+      const Defined& group = defined_.at(name.name);
+      if (!std::ranges::binary_search(group.sorted, rank)) return Unlisted(rank, binding.groups.size(), group.source);
+      binding.groups.push_back(group.id);
     }
-    const uint32_t block = as_it_is ? world_ : recorded_;
-    const bool of_all = members.size() == block;
-    if (of_all && std::ranges::is_sorted(members)) return absl::OkStatus();
-
-    placement.first = workload_.groups.size();
-    if (!of_all) {
-      if (!as_it_is) RETURN_IF_ERROR(CheckWholeBlocks(absl::StrCat("group ", Quoted(name), " repeats")));
-      placement.in_each_block = !as_it_is;
-      placement.sorted = members;
-      placement.source = definition.source;
-      std::ranges::sort(placement.sorted);
-    }
-    for (Rank base = 0; base < world_; base += block) {
-      if (base == 0 || !of_all) workload_.groups.push_back({base == 0 ? name : absl::StrCat(name, "+", base), {}});
-      for (const Rank member : members) {
-        if (base + member < world_) workload_.groups.back().members.push_back(base + member);
+    for (const PeerName& name : recorded.roles.peers) {
+      const auto use = [&] { return FirstUse(rank, binding.peers.size(), false); };
+      const std::vector<Rank> peers = name.rank ? std::vector{*name.rank} : Candidates(rank, name);
+      if (peers.size() != 1) {
+        return BadInput(use(), " lacks the attribute ", name.receives ? "comm_dst" : "comm_src", ", and ",
+                        peers.empty() ? "no other rank" : absl::StrCat("any of ", peers.size(), " ranks"),
+                        " could be its peer; pass the profiler's traces, which name the peers, as the workload");
       }
+      if (peers[0] == rank) return BadInput(use(), " names rank ", rank, " as its peer, which is its own rank");
+      if (peers[0] >= recorded_) {
+        return BadInput(use(), " names rank ", peers[0], " as its peer, but the workload has ",
+                        Counted(recorded_, "rank"), " (0 to ", recorded_ - 1, ")");
+      }
+      binding.peers.push_back(peers[0]);
     }
-    return absl::OkStatus();
+    return binding;
   }
 
-  absl::Status Bind(Rank rank) {
-    const Rank original = rank % recorded_;
-    const RecordedRank& recorded = recording_.ranks[original];
-    RankBinding& binding = workload_.ranks[rank];
-    binding.graph = recorded.graph;
-    for (const Rank peer : recorded.roles.peers) binding.peers.push_back(rank - original + peer);
-    for (const std::string& name : recorded.roles.groups) {
-      const Placement& placement = placements_.at(name);
-      const Rank member = placement.in_each_block ? original : rank;
-      if (!placement.sorted.empty() && !std::ranges::binary_search(placement.sorted, member)) {
-        return BadInput(FirstUse(rank, binding.groups.size(), true), " uses group ", Quoted(name), ", but ",
-                        placement.source, " does not list rank ", rank, " in that group");
+  // The ranks that can be at the other end of a message that names no peer.
+  std::vector<Rank> Candidates(Rank rank, const PeerName& name) const {
+    const GroupDefinition* definition = DefinitionOf(name.group);
+    const bool listed = definition != nullptr && !definition->members.empty();
+    if (name.index && (listed ? *name.index < definition->members.size() : name.group.empty() || definition != nullptr))
+      return {listed ? definition->members[*name.index] : *name.index};
+    std::vector<Rank> found;
+    for (Rank other = 0; other < recorded_; ++other) {
+      const auto answers = [&](const PeerName& theirs) {
+        return !theirs.rank && theirs.group == name.group && theirs.receives != name.receives;
+      };
+      if (other != rank && std::ranges::any_of(recording_.ranks[other].roles.peers, answers)) found.push_back(other);
+    }
+    return found;
+  }
+
+  // Puts the groups that are given for the expanded world in the place of their stand-ins.
+  absl::Status Regroup(Workload& workload) const {
+    std::map<std::string, std::pair<GroupId, std::set<Rank>>> placed;
+    for (const auto& [name, definition] : of_larger_world_) {
+      const std::vector<Rank>& members = definition->members;
+      if (const Rank last = std::ranges::max(members); last >= workload.world()) {
+        return BadInput(definition->source, ": group ", Quoted(name), " names rank ", last, ", but the workload has ",
+                        Counted(workload.world(), "rank"), " (0 to ", workload.world() - 1, ")");
       }
-      binding.groups.push_back(placement.first + (placement.in_each_block ? rank / recorded_ : 0));
+      const bool is_world = members == workload.groups[kWorldGroup].members;
+      placed[name] = {is_world ? kWorldGroup : static_cast<GroupId>(workload.groups.size()),
+                      {members.begin(), members.end()}};
+      if (!is_world) workload.groups.push_back({name, members});
+    }
+    for (Rank rank = 0; rank < workload.world(); ++rank) {
+      const std::vector<GroupName>& names = recording_.ranks[rank % recorded_].roles.groups;
+      for (uint32_t role = 0; role < names.size(); ++role) {
+        const auto group = placed.find(names[role].name);
+        if (group == placed.end()) continue;
+        if (!group->second.second.contains(rank))
+          return Unlisted(rank, role, of_larger_world_.at(group->first)->source);
+        workload.ranks[rank].groups[role] = group->second.first;
+      }
     }
     return absl::OkStatus();
   }
@@ -173,17 +195,17 @@ class Assembler {
   Recording recording_;
   const GroupDefinitions& from_file_;
   uint32_t recorded_;
-  uint32_t world_;
   bool file_is_virtual_ = false;
-  std::map<std::string, Placement> placements_;
-  Workload workload_;
+  bool has_descriptions_ = false;
+  std::map<std::string, Defined> defined_;
+  std::map<std::string, const GroupDefinition*> of_larger_world_;
 };
 
 }  // namespace
 
-absl::StatusOr<Workload> AssembleWorkload(Recording recording, const GroupDefinitions& from_file, uint32_t world,
+absl::StatusOr<Expanded> AssembleWorkload(Recording recording, const GroupDefinitions& from_file, ExpandOptions options,
                                           Warnings& warnings) {
-  return Assembler(std::move(recording), from_file, world).Assemble(warnings);
+  return Assembler(std::move(recording), from_file).Assemble(std::move(options), warnings);
 }
 
 }  // namespace orrery::cluster

@@ -17,13 +17,21 @@ namespace {
 using chakra::v1::Attribute;
 
 constexpr std::pair<std::string_view, std::optional<double> ChakraAttributes::*> kNumbers[] = {
-    {"is_cpu_op", &ChakraAttributes::is_cpu_op},         {"comm_type", &ChakraAttributes::comm_type},
-    {"comm_size", &ChakraAttributes::comm_size},         {"comm_src", &ChakraAttributes::comm_src},
-    {"comm_dst", &ChakraAttributes::comm_dst},           {"comm_tag", &ChakraAttributes::comm_tag},
-    {"comm_priority", &ChakraAttributes::comm_priority}, {"num_ops", &ChakraAttributes::num_ops},
-    {"tensor_size", &ChakraAttributes::tensor_size},     {"orrery_ns", &ChakraAttributes::exact_ns},
-    {"orrery_stream", &ChakraAttributes::stream},        {"orrery_delay", &ChakraAttributes::delay},
-    {"orrery_step_mark", &ChakraAttributes::step_mark}};
+    {"is_cpu_op", &ChakraAttributes::is_cpu_op},
+    {"comm_type", &ChakraAttributes::comm_type},
+    {"comm_size", &ChakraAttributes::comm_size},
+    {"comm_src", &ChakraAttributes::comm_src},
+    {"comm_dst", &ChakraAttributes::comm_dst},
+    {"comm_tag", &ChakraAttributes::comm_tag},
+    {"comm_priority", &ChakraAttributes::comm_priority},
+    {"num_ops", &ChakraAttributes::num_ops},
+    {"tensor_size", &ChakraAttributes::tensor_size},
+    {"orrery_ns", &ChakraAttributes::exact_ns},
+    {"orrery_stream", &ChakraAttributes::stream},
+    {"orrery_delay", &ChakraAttributes::delay},
+    {"orrery_step_mark", &ChakraAttributes::step_mark},
+    {"orrery_subject", &ChakraAttributes::subject},
+    {"orrery_gradient_bytes", &ChakraAttributes::gradients}};
 
 double NumberOf(const Attribute& attribute) {
   switch (attribute.value_case()) {
@@ -90,6 +98,8 @@ ChakraAttributes ReadAttributes(const chakra::v1::Node& node) {
       found.*number->second = NumberOf(attribute);
     } else if (name == "pg_name") {
       found.group = GroupOf(attribute);
+    } else if (name == "orrery_group") {
+      found.description = ToValidUtf8(attribute.string_value());
     } else if (name == "involved_dim") {
       found.dimensions = MaskOf(attribute.bool_list());
     } else if (CountsCycles(name) && found.cycles.value_or(0) == 0) {

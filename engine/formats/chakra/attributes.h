@@ -30,6 +30,9 @@ struct ChakraAttributes {
   std::optional<double> stream;
   std::optional<double> delay;      // a DelayKind
   std::optional<double> step_mark;  // a StepMark
+  std::optional<double> subject;    // a Subject
+  std::optional<double> gradients;  // the bytes that a marker says are ready
+  std::string description;          // of the group
   std::string group;                // "" means all ranks
   DimensionMask dimensions = kAllDimensions;
 };

@@ -52,7 +52,8 @@ absl::Status AddMetadataGroups(std::string_view file, std::string_view values, G
     const Value* ranks = entry.Find("ranks");
     if (name == nullptr || ranks == nullptr) continue;
     ASSIGN_OR_RETURN(std::vector<Rank> members, At("group " + Quoted(name->text), ParseMembers(*ranks)));
-    groups[name->text] = {std::string(file), std::move(members)};
+    const Value* description = entry.Find("pg_desc");
+    groups[name->text] = {std::string(file), std::move(members), description != nullptr ? description->text : ""};
   }
   return absl::OkStatus();
 }

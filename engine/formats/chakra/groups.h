@@ -14,6 +14,7 @@ namespace orrery::cluster {
 struct GroupDefinition {
   std::string source;         // the file, for messages
   std::vector<Rank> members;  // distinct, in ring order; empty means all ranks
+  std::string description;
 };
 
 using GroupDefinitions = std::map<std::string, GroupDefinition>;

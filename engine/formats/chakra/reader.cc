@@ -1,14 +1,18 @@
 #include "engine/formats/chakra/reader.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/numbers.h"
 #include "base/input/gzip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/trace_kinds.h"
 #include "chakra/v1/trace.pb.h"
 #include "engine/document/scalars.h"
 #include "engine/formats/chakra/attributes.h"
@@ -41,7 +45,7 @@ absl::StatusOr<double> Required(std::string_view name, std::optional<double> val
 }
 
 // Numbers keys in the order in which they first appear.
-template <typename Key>
+template <typename Key, typename Map = std::map<Key, uint32_t>>
 class Numbering {
  public:
   uint32_t NumberOf(const Key& key) {
@@ -52,7 +56,7 @@ class Numbering {
   std::vector<Key> TakeKeys() { return std::move(keys_); }
 
  private:
-  absl::flat_hash_map<Key, uint32_t> numbers_;
+  Map numbers_;
   std::vector<Key> keys_;
 };
 
@@ -75,12 +79,14 @@ class TraceBuilder {
       return At(absl::StrCat(file_, ": node ", node.id(), " ", Quoted(node.name())), status);
     }
     ops_.push_back(op);
+    NoteAnnotation(node.name());
     for (const uint64_t awaited : node.data_deps()) data_.push_back({node.id(), awaited});
     for (const uint64_t awaited : node.ctrl_deps()) control_.push_back({node.id(), awaited});
     return absl::OkStatus();
   }
 
   absl::StatusOr<ChakraTrace> Finish() {
+    NameMissingPeers();
     if (!std::ranges::is_sorted(ops_, {}, &Op::id)) std::ranges::sort(ops_, {}, &Op::id);
     const auto twin = std::ranges::adjacent_find(ops_, {}, &Op::id);
     if (twin != ops_.end()) return Duplicate(twin->id);
@@ -92,6 +98,25 @@ class TraceBuilder {
 
  private:
   absl::Status Duplicate(uint64_t id) const { return BadInput(file_, ": two nodes have the id ", id); }
+
+  // The host's "nccl:send 0->1" and "nccl:recv 1<-0" count within the group.
+  void NoteAnnotation(std::string_view name) {
+    const bool sends = name.starts_with("nccl:send ");
+    Rank index = 0;
+    if ((sends || name.starts_with("nccl:recv ")) && absl::SimpleAtoi(name.substr(name.find_last_of(">-") + 1), &index))
+      annotated_peers_[sends].push_back(index);
+  }
+
+  void NameMissingPeers() {
+    for (const bool sends : {false, true}) {
+      const bool annotated = annotated_peers_[sends].size() == without_peer_[sends].size();
+      for (size_t i = 0; i < without_peer_[sends].size(); ++i) {
+        PeerName peer{.group = without_peer_[sends][i].second, .receives = sends};
+        if (annotated) peer.index = annotated_peers_[sends][i];
+        ops_[without_peer_[sends][i].first].role = peers_.NumberOf(peer);
+      }
+    }
+  }
 
   absl::Status Describe(const chakra::v1::Node& node, Op& op) {
     const auto type = static_cast<ChakraNodeType>(node.type());
@@ -106,6 +131,8 @@ class TraceBuilder {
     ASSIGN_OR_RETURN(const double on_host, Required("is_cpu_op", attributes.is_cpu_op.value_or(0), 0, 1));
     op.stream = on_host != 0 ? kHostStream : kCommStream;
     RETURN_IF_ERROR(DescribeByType(node.type(), attributes, op));
+    if (op.kind == OpKind::kCompute && !attributes.stream && IsOptimizerKernel(node.name()))
+      op.subject = Subject::kParameters;
     return DescribeExactly(attributes, op);
   }
 
@@ -126,6 +153,12 @@ class TraceBuilder {
       ASSIGN_OR_RETURN(const int mark, Required("orrery_step_mark", attributes.step_mark, 0, 2));
       op.kind = OpKind::kMarker;
       op.mark = static_cast<StepMark>(mark);
+      ASSIGN_OR_RETURN(op.bytes,
+                       Required("orrery_gradient_bytes", attributes.gradients.value_or(0), 0, kLargestOpBytes));
+    }
+    if (attributes.subject) {
+      ASSIGN_OR_RETURN(const int subject, Required("orrery_subject", attributes.subject, 0, 4));
+      op.subject = static_cast<Subject>(subject);
     }
     return absl::OkStatus();
   }
@@ -176,18 +209,29 @@ class TraceBuilder {
         return DescribeCompute(attributes, op);
       }
       ASSIGN_OR_RETURN(const double size, Required("comm_size", attributes.comm_size, 0, kLargestOpBytes));
-      ASSIGN_OR_RETURN(op.bytes, ScaleMessage(size, options_.comm_scale));
+      ASSIGN_OR_RETURN(op.bytes, ScaleMessage(size, 1));
     }
     if (type == ChakraNodeType::kCollective) return DescribeCollective(attributes, op);
 
     const bool sends = type == ChakraNodeType::kSend;
     op.kind = sends ? OpKind::kSend : OpKind::kReceive;
     if (!sends) op.stream = kNoStream;
-    ASSIGN_OR_RETURN(const double peer, sends ? Required("comm_dst", attributes.comm_dst, 0, kLargestWorld - 1)
-                                              : Required("comm_src", attributes.comm_src, 0, kLargestWorld - 1));
-    op.role = peers_.NumberOf(static_cast<Rank>(peer));
     ASSIGN_OR_RETURN(const double tag, Required("comm_tag", attributes.comm_tag.value_or(0), -0x1p63, 0x1p64));
     op.tag = static_cast<int32_t>(std::fmod(tag, kChakraTagModulus));
+    const auto source = [&] { return Required("comm_src", attributes.comm_src, 0, kLargestWorld - 1); };
+    const auto destination = [&] { return Required("comm_dst", attributes.comm_dst, 0, kLargestWorld - 1); };
+    if (attributes.subject == static_cast<int>(Subject::kMessage) && options_.pairs_wait) {
+      ASSIGN_OR_RETURN(const Rank from, source());
+      ASSIGN_OR_RETURN(const Rank to, destination());
+      op.kind = OpKind::kCollective;
+      op.collective = CollectiveKind::kBroadcast;
+      op.role = groups_.NumberOf({absl::StrCat(from, " to ", to), attributes.description, {from, to}});
+    } else if (sends ? attributes.comm_dst : attributes.comm_src) {
+      ASSIGN_OR_RETURN(const Rank peer, sends ? destination() : source());
+      op.role = peers_.NumberOf({.rank = peer});
+    } else {
+      without_peer_[sends].emplace_back(ops_.size(), attributes.group);
+    }
     return absl::OkStatus();
   }
 
@@ -197,7 +241,7 @@ class TraceBuilder {
     op.collective = kChakraCollectives[static_cast<size_t>(type)];
     ASSIGN_OR_RETURN(op.priority,
                      Required("comm_priority", attributes.comm_priority.value_or(0), INT32_MIN, INT32_MAX));
-    op.role = groups_.NumberOf(attributes.group);
+    op.role = groups_.NumberOf({attributes.group, attributes.description});
     if (attributes.group.empty()) op.dimensions = attributes.dimensions;
     return absl::OkStatus();
   }
@@ -244,15 +288,19 @@ class TraceBuilder {
   std::vector<Op> ops_;
   std::vector<Wait> data_;
   std::vector<Wait> control_;
-  Numbering<std::string> names_;
-  Numbering<std::string> groups_;
-  Numbering<Rank> peers_;
+  Numbering<std::string, absl::flat_hash_map<std::string, uint32_t>> names_;
+  Numbering<GroupName> groups_;
+  Numbering<PeerName> peers_;
+  // For receives, then for sends.
+  std::array<std::vector<std::pair<size_t, std::string>>, 2> without_peer_;  // the operation and its group
+  std::array<std::vector<Rank>, 2> annotated_peers_;
   GroupDefinitions defined_groups_;
   TraceNotes notes_;
 };
 
 absl::StatusOr<ChakraTrace> ReadPlain(std::string_view file, std::string_view bytes, const ChakraOptions& options) {
   if (bytes.empty()) return BadInput(file, ": the file is empty");
+  RETURN_IF_ERROR(RefuseOtherProfile(file, bytes));
   std::string_view rest = bytes;
   const std::optional<std::string_view> header = TakeRecord(rest);
   if (!header || !chakra::v1::Metadata().ParseFromString(*header)) {

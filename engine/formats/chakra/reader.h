@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -18,14 +19,34 @@ inline constexpr size_t kMostTraceNodes = 32'000'000;  // in one file, and in al
 
 struct ChakraOptions {
   double cycle_clock_hz = 1e9;
-  double comm_scale = 1;
+  // Reads the sends that `trace convert` wrote as pairs, which wait for each other as they did in the traced run.
+  bool pairs_wait = false;
   std::stop_token stop;
+};
+
+// A group, as a file names it.
+struct GroupName {
+  std::string name;           // "" means all ranks
+  std::string description;    // only Orrery's files have one
+  std::vector<Rank> members;  // of a pair
+
+  auto operator<=>(const GroupName&) const = default;
+};
+
+// The other end of a send or a receive. Chakra's own converter does not give its rank.
+struct PeerName {
+  std::optional<Rank> rank;
+  std::string group;
+  std::optional<Rank> index;  // in the group, if the host's annotations say
+  bool receives = false;      // what the peer does, if its rank is unknown
+
+  auto operator<=>(const PeerName&) const = default;
 };
 
 // Who fills the roles of a graph, in a file's own terms.
 struct TraceRoles {
-  std::vector<std::string> groups;  // "" means all ranks
-  std::vector<Rank> peers;
+  std::vector<GroupName> groups;
+  std::vector<PeerName> peers;
 };
 
 // Where the reader had to interpret.

@@ -66,9 +66,14 @@ ChakraNodeType Describe(const Workload& workload, Rank rank, const Op& op, Node&
       DescribeCompute(op, node);
       return ChakraNodeType::kCompute;
     case OpKind::kCollective: {
-      const GroupId group = binding.groups[op.role];
-      DescribeCollective(op, group == kWorldGroup ? nullptr : &workload.groups[group], node);
-      return ChakraNodeType::kCollective;
+      const Group& group = workload.groups[binding.groups[op.role]];
+      if (!group.description.empty()) Add(node, "orrery_group").set_string_value(group.description);
+      if (!group.is_pair) {
+        DescribeCollective(op, binding.groups[op.role] == kWorldGroup ? nullptr : &group, node);
+        return ChakraNodeType::kCollective;
+      }
+      DescribeMessage(op, group.members[0], group.members[1], node);
+      return group.members[0] == rank ? ChakraNodeType::kSend : ChakraNodeType::kReceive;
     }
     case OpKind::kSend:
       DescribeMessage(op, rank, binding.peers[op.role], node);
@@ -90,6 +95,8 @@ ChakraNodeType Describe(const Workload& workload, Rank rank, const Op& op, Node&
 void DescribeExactly(const Op& op, Nanos& carry, Node& node) {
   Add(node, "orrery_stream").set_int32_value(op.stream);
   if (op.duration > 0) Add(node, "orrery_ns").set_int64_value(op.duration);
+  if (op.subject != Subject::kUnknown) Add(node, "orrery_subject").set_int32_value(static_cast<int32_t>(op.subject));
+  if (op.kind == OpKind::kMarker && op.bytes > 0) Add(node, "orrery_gradient_bytes").set_int64_value(op.bytes);
   if (op.kind == OpKind::kDelay || op.kind == OpKind::kMarker) {
     node.set_type(static_cast<int32_t>(ChakraNodeType::kCompute));
     if (op.kind == OpKind::kDelay) Add(node, "orrery_delay").set_int32_value(static_cast<int32_t>(op.delay));
@@ -140,8 +147,10 @@ std::string WriteRecordedChakra(const Workload& workload, Rank rank) {
 std::string NumberGroups(Workload& workload) {
   std::vector<std::string> entries;
   for (size_t i = 1; i < workload.groups.size(); ++i) {
-    workload.groups[i].name = absl::StrCat(i);
-    entries.push_back(absl::StrCat("  \"", i, "\": [", absl::StrJoin(workload.groups[i].members, ", "), "]"));
+    Group& group = workload.groups[i];
+    if (group.is_pair) continue;
+    group.name = absl::StrCat(entries.size() + 1);
+    entries.push_back(absl::StrCat("  \"", group.name, "\": [", absl::StrJoin(group.members, ", "), "]"));
   }
   return absl::StrCat("{\n", absl::StrJoin(entries, ",\n"), "\n}\n");
 }

@@ -7,7 +7,7 @@
 #include "engine/calibration/range.h"
 #include "engine/simulate/simulate.h"
 #include "engine/trace/convert.h"
-#include "tests/engine/calibration/fake_job.h"
+#include "tests/engine/calibration/predict.h"
 #include "tests/support/matchers.h"
 #include "tests/support/memory_job.h"
 
@@ -16,24 +16,6 @@ namespace {
 
 using testing::Contains;
 using testing::HasSubstr;
-
-v1::SimulateRequest Traced(const FakeJob& job) {
-  v1::SimulateRequest request;
-  *request.mutable_kineto() = AsRequest(RunJob(job).traces);
-  return request;
-}
-
-absl::StatusOr<v1::SimulateResult> Predict(const v1::SimulateRequest& request) {
-  MemoryJob job;
-  return simulate::Simulate(request, job.context());
-}
-
-// Fails the test on an error.
-v1::SimulateResult Predicted(const v1::SimulateRequest& request) {
-  const absl::StatusOr<v1::SimulateResult> result = Predict(request);
-  EXPECT_THAT(result, IsOk());
-  return result.value_or(v1::SimulateResult());
-}
 
 TEST(Replay, PredictsWhatTheJobDoesWithOtherKernelsAndMessages) {
   std::mt19937 dice(11);  // NOLINT(bugprone-random-generator-seed)

@@ -1,3 +1,4 @@
+#include <random>
 
 #include "engine/training/presets.h"
 #include "engine/training/training.h"
@@ -104,21 +105,57 @@ TEST(Folding, GivesWayToAStraggler) {
   EXPECT_EQ(slow.effort().simulated_ranks(), 2);
 }
 
-TEST(Generate, WritesFilesThatSimulateAlike) {
+// Simulates the files that `run` generates.
+v1::SimulateRequest FilesOf(const v1::SimulateRequest& run) {
   v1::GenerateRequest request;
-  *request.mutable_run() = ModelRequest(kSmallGpt, "tp: 2 pp: 2 dp: 2 zero: 1");
+  *request.mutable_run() = run;
   MemoryJob job;
-  ASSERT_OK_AND_ASSIGN(const v1::GenerateResult written, Generate(request, job.context()));
+  const absl::StatusOr<v1::GenerateResult> written = Generate(request, job.context());
+  EXPECT_THAT(written, IsOk());
   v1::SimulateRequest replay;
-  for (uint32_t rank = 0; rank < written.world(); ++rank) {
-    const std::string name = absl::StrCat("et.", written.tag(), ".", rank, ".et");
+  for (uint32_t rank = 0; written.ok() && rank < written->world(); ++rank) {
+    const std::string name = absl::StrCat("et.", written->tag(), ".", rank, ".et");
     *replay.mutable_traces()->add_files() = InlineFile(name, job.artifacts().at(name));
   }
   *replay.mutable_comm_group() = InlineFile("groups.json", job.artifacts().at("comm_groups.json"));
-  *replay.mutable_cluster() = request.run().cluster();
-  replay.set_conventions("physical");
-  request.mutable_run()->set_no_shortcuts(true);
-  EXPECT_EQ(Simulated(replay).wall_ns(), Simulated(request.run()).wall_ns());
+  *replay.mutable_cluster() = run.cluster();
+  return replay;
+}
+
+TEST(Generate, WritesFilesThatSimulateAlike) {
+  v1::SimulateRequest run = ModelRequest(kSmallGpt, "tp: 2 pp: 2 dp: 2 zero: 1");
+  const v1::SimulateRequest files = FilesOf(run);
+  run.set_no_shortcuts(true);
+  EXPECT_EQ(Simulated(files).wall_ns(), Simulated(run).wall_ns());
+}
+
+TEST(Generate, WritesFilesThatExpandToTheLargerModel) {
+  std::mt19937 dice(3);  // NOLINT(bugprone-random-generator-seed)
+  for (int round = 0; round < 24; ++round) {
+    const bool experts = round % 4 == 0;
+    const uint32_t tp = 1 << dice() % 2;
+    const uint32_t pp = 1 << dice() % 2;
+    const uint32_t cp = experts ? 1 : 1 << dice() % 2;
+    const uint32_t dp = experts ? 4 : 2;
+    const uint32_t more = dp << (1 + dice() % 3);
+    const std::string rest = absl::StrCat("tp: ", tp, " pp: ", pp, " cp: ", cp, " zero: ", dice() % (pp > 1 ? 2 : 4),
+                                          experts ? " ep: 2" : "", " micro_batch: 1");
+    const auto with = [&](uint32_t replicas) {
+      return ModelRequest(experts ? "gpt-oss-20b" : "llama3-8b",
+                          absl::StrCat(rest, " dp: ", replicas, " global_batch: ", 2 * replicas));
+    };
+    v1::SimulateRequest files = FilesOf(with(dp));
+    files.set_virtual_world(tp * pp * cp * more);
+    EXPECT_NEAR(Simulated(files).step_ms() / Simulated(with(more)).step_ms(), 1, 0.03) << rest << " to dp " << more;
+  }
+}
+
+TEST(Generate, WritesFilesThatCannotReplicateExpertsWithoutTheirGradients) {
+  v1::SimulateRequest files = FilesOf(ModelRequest("gpt-oss-20b", "dp: 4 ep: 4"));
+  files.set_virtual_world(8);
+  EXPECT_THAT(TryToSimulate(files), IsBadInput("has each expert once"));
+  files.set_grow("expert");
+  EXPECT_EQ(Simulated(files).layout().groups(0).expanded_ranks(), 8);
 }
 
 TEST(Generate, WarnsAsASimulationDoes) {

@@ -35,7 +35,7 @@ bool FuzzChakra(std::string_view input) {
   Warnings warnings;
   absl::StatusOr<cluster::Recording> recording = cluster::ReadRecording(files, {}, job.context(), warnings);
   if (!Accepted(recording)) return false;
-  Accepted(cluster::AssembleWorkload(*std::move(recording), {}, 4, warnings));
+  Accepted(cluster::AssembleWorkload(*std::move(recording), {}, {.world = 4}, warnings));
   return true;
 }
 

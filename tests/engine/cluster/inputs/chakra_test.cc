@@ -68,8 +68,8 @@ TEST(Chakra, ReadsTheDetailsOfCommunication) {
   EXPECT_EQ(OnlyOp(Node(1, 7, Int("comm_type", 9))).collective, CollectiveKind::kBarrier);
   EXPECT_EQ(OnlyOp(Send(1, 1)).tag, 0);
   EXPECT_EQ(OnlyOp(Send(1, 1) + Int("comm_tag", 500'000'007)).tag, 7);
-  EXPECT_EQ(OnlyOp(AllReduce(1), {.comm_scale = 2.5}).bytes, 2500);
-  EXPECT_EQ(OnlyOp(AllReduce(1), {.comm_scale = 1e-6}).bytes, 1);
+  EXPECT_THAT(ScaleMessage(1000, 2.5), IsOkAndHolds(2500));
+  EXPECT_THAT(ScaleMessage(1000, 1e-6), IsOkAndHolds(1));
 
   const std::string second_left_out = Attribute("involved_dim", Text(28, Number(1, 1) + Number(1, 0)));
   EXPECT_EQ(OnlyOp(AllReduce(1, second_left_out)).dimensions, 0xfffd);
@@ -159,8 +159,8 @@ TEST(Chakra, WhatIsWrittenReadsBackTheSame) {
                              .ranks = {{.groups = {0, 1}, .peers = {1}}, {}}};
   ASSERT_OK_AND_ASSIGN(const ChakraTrace copy, ReadChakra("copy.et", WriteRecordedChakra(workload, 0), {}));
   EXPECT_TRUE(copy.graph.SameWork(original.graph));
-  EXPECT_THAT(copy.roles.groups, ElementsAre("", "tp"));
-  EXPECT_THAT(copy.roles.peers, ElementsAre(1));
+  EXPECT_THAT(copy.roles.groups, ElementsAre(GroupName{""}, GroupName{"tp"}));
+  EXPECT_THAT(copy.roles.peers, ElementsAre(PeerName{.rank = 1}));
 }
 
 }  // namespace

@@ -120,16 +120,54 @@ TEST_F(Resolving, ACollectiveTakesItsWorldFromTheNetwork) {
 TEST_F(Resolving, RanksThatDifferOnlyInTheirPartnersShareAGraph) {
   for (int rank = 0; rank < 4; ++rank) AddRank({Send(1, rank ^ 1), AllReduce(2, InGroup(rank < 2 ? "a" : "b"))});
   request.set_virtual_world(12);
+  EXPECT_THAT(Try(), IsBadInput("has no data-parallel group"));
+  request.set_gradient_bytes(0);
   const Workload workload = Resolve().scenario.workload;
   EXPECT_EQ(workload.graphs.size(), 1);
-  EXPECT_THAT(workload.ranks[10].peers, ElementsAre(11));
-  EXPECT_THAT(GroupOf(10), ElementsAre(10, 11));
-  EXPECT_THAT(GroupOf(5), ElementsAre(4, 5));
+  // Each of the four ranks is followed by its two replicas.
+  EXPECT_THAT(workload.ranks[10].peers, ElementsAre(7));
+  EXPECT_THAT(GroupOf(10), ElementsAre(7, 10));
+  EXPECT_THAT(GroupOf(5), ElementsAre(2, 5));
   EXPECT_THAT(Warned(), Contains(HasSubstr("nothing defines groups 'a', 'b'")));
   request.set_virtual_world(6);
-  EXPECT_THAT(Try(), IsBadInput("multiple of the workload's 4 ranks"));
+  EXPECT_THAT(Try(), IsBadInput("multiple of its 4 ranks"));
   request.set_virtual_world(2);
   EXPECT_THAT(Try(), IsBadInput("can only expand"));
+}
+
+TEST_F(Resolving, SendsWithoutAPeerAreMatchedWhereThatIsUnambiguous) {
+  const auto message = [](uint64_t id, int type) { return wire::Node(id, type, Int("comm_size", 64)); };
+  AddRank({message(1, 5)});
+  AddRank({message(1, 6), message(2, 5)});
+  EXPECT_THAT(Try(), IsBadInput("lacks the attribute comm_dst, and no other rank could be its peer"));
+  request.clear_traces();
+  AddRank({message(1, 5), message(2, 6)});
+  AddRank({message(1, 6), message(2, 5)});
+  EXPECT_THAT(Resolve().scenario.workload.ranks[0].peers, ElementsAre(1, 1));
+  AddRank({message(1, 6)});
+  EXPECT_THAT(Try(), IsBadInput("any of 2 ranks could be its peer"));
+
+  request.clear_traces();
+  const auto annotation = [](const std::string& name) { return Compute(9, wire::Text(2, name) + OnCpu()); };
+  AddRank({message(1, 5), annotation("nccl:send 0->2")});
+  AddRank({message(1, 5), annotation("nccl:send 1->3")});
+  AddRank({message(1, 6), annotation("nccl:recv 2<-0")});
+  AddRank({message(1, 6), annotation("nccl:recv 3<-1")});
+  EXPECT_THAT(Resolve().scenario.workload.ranks[1].peers, ElementsAre(3));
+}
+
+TEST_F(Resolving, EvenlySpacedReductionsDoNotShowTheirGroupsRole) {
+  std::vector<std::string> chain;
+  for (uint64_t id = 1; id < 9; id += 2) {
+    chain.push_back(Compute(id, Micros(10) + (id > 1 ? After(id - 1) : "")));
+    chain.push_back(wire::Node(id + 1, 7, Int("comm_type", 0) + Int("comm_size", kMiB) + InGroup("7") + After(id)));
+  }
+  AddRank(chain);
+  AddRank(chain);
+  request.set_virtual_world(4);
+  EXPECT_THAT(Try(), IsBadInput("whether group '7' is data-parallel or tensor-parallel"));
+  request.set_grow("7");
+  EXPECT_THAT(GroupOf(3), ElementsAre(0, 1, 2, 3));
 }
 
 TEST_F(Resolving, AGroupOfAllRecordedRanksBecomesTheVirtualWorld) {

@@ -1,0 +1,1 @@
+orrery_library(cluster_expansion PUBLIC cluster_workload)

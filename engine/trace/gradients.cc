@@ -1,0 +1,70 @@
+#include "engine/trace/gradients.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "engine/trace/steps.h"
+#include "engine/trace/timeline.h"
+
+namespace orrery::trace {
+namespace {
+
+// DistributedDataParallel's defaults.
+constexpr Bytes kFirstBucket = kMiB;
+constexpr Bytes kBucket = 25 * kMiB;
+
+// When the host worked outside the autograd engine, ascending. One such time lies between any two backward passes.
+std::vector<Nanos> TimesOutsideBackward(const Trace& trace) {
+  Coverage backward;
+  for (const HostSpan& span : trace.spans) {
+    if (span.kind == Landmark::kBackward || span.kind == Landmark::kAccumulate) backward.Add(span);
+  }
+  std::vector<Nanos> times;
+  const auto add = [&](Nanos time) {
+    if (backward.Within({time, time + 1}) == 0) times.push_back(time);
+  };
+  for (const Operator& op : trace.operators) add(op.start);
+  for (const Call& call : trace.calls) {
+    if (call.kind == CallKind::kLaunch) add(call.start);
+  }
+  for (const Communication& one : trace.communications) add(one.issue.value_or(one).start);
+  std::ranges::sort(times);
+  return times;
+}
+
+}  // namespace
+
+std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::vector<Step>& steps) {
+  const auto has_size = [](const Gradient& gradient) { return gradient.bytes.has_value(); };
+  if (trace.gradients.empty() || !std::ranges::all_of(trace.gradients, has_size) ||
+      std::ranges::count(trace.communications, cluster::Subject::kParameters, &Communication::subject) > 0) {
+    return {};
+  }
+  const std::vector<Nanos> outside = TimesOutsideBackward(trace);
+  std::vector<std::map<size_t, std::vector<Gradient>>> passes(steps.size());
+  for (const Gradient& gradient : trace.gradients) {
+    const std::optional<uint32_t> step = StepOf(steps, gradient.start);
+    if (step) passes[*step][std::ranges::upper_bound(outside, gradient.start) - outside.begin()].push_back(gradient);
+  }
+  std::vector<GradientBucket> buckets;
+  for (const auto& of_step : passes) {
+    if (of_step.empty()) return {};
+    const std::vector<Gradient>& last = of_step.rbegin()->second;
+    for (const auto& [place, pass] : of_step) {
+      if (!std::ranges::equal(pass, last, {}, &Gradient::bytes, &Gradient::bytes)) return {};
+    }
+    Bytes room = kFirstBucket;
+    Bytes held = 0;
+    for (const Gradient& gradient : last) {
+      held += *gradient.bytes;
+      if (held < room && &gradient != &last.back()) continue;
+      buckets.push_back({gradient.end, std::min(held, cluster::kLargestOpBytes)});
+      room = kBucket;
+      held = 0;
+    }
+  }
+  return buckets;
+}
+
+}  // namespace orrery::trace
