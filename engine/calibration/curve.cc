@@ -30,7 +30,12 @@ Line Curve::line() const {
     const double slope = (last.ns - first.ns) / (last.bytes - first.bytes);
     if (const double latency = first.ns - slope * first.bytes; latency > 0) return {latency, slope, true};
   }
+  // No network needs more than this for each rank's turn, so a large message that took longer met a slow link.
+  constexpr double kLongestHopNs = 100'000;
+  const double longest = last.bytes >= 64 * kKiB ? kLongestHopNs * key_.ranks : last.ns;
   const double slope = last.ns / (last.bytes + kEvenSize);
+  if (slope * kEvenSize > longest)
+    return {std::min(longest, first.ns), (last.ns - longest) / last.bytes, last.ns > 10 * longest};
   return {std::min(slope * kEvenSize, first.ns), slope, last.bytes >= 32 * kEvenSize};
 }
 

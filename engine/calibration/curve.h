@@ -26,7 +26,8 @@ struct Sample {
 struct Line {
   double latency_ns = 0;
   double ns_per_byte = 0;
-  bool measured = false;  // else the samples do not tell the two apart, and they are taken to be equal at 1 MiB
+  bool measured = false;  // else the samples do not tell the two apart, and they are taken to be equal at 1 MiB, or
+                          // less on a slow link
 
   double At(double bytes) const { return latency_ns + bytes * ns_per_byte; }
 };

@@ -26,6 +26,7 @@ class CpuBuilder {
     for (const Step& step : input.steps) deadlines_.push_back(step.end);
     std::ranges::sort(deadlines_);
     FindOutermostOperators();
+    CutOutWaits();
   }
 
   RankGraph Build() && {
@@ -74,6 +75,21 @@ class CpuBuilder {
         operators_.push_back(op);
       }
     }
+  }
+
+  // A DTensor waits for its collective inside the first operator that reads it.
+  void CutOutWaits() {
+    std::vector<Operator> pieces;
+    auto wait = tensor_waits_.begin();
+    for (Operator op : operators_) {
+      for (; wait != tensor_waits_.end() && (*wait)->start < op.end; ++wait) {
+        if ((*wait)->thread != op.thread || (*wait)->start < op.start) continue;
+        pieces.push_back({{op.start, (*wait)->start}, op.name, op.thread});
+        op.start = std::min((*wait)->end, op.end);
+      }
+      pieces.push_back(op);
+    }
+    operators_ = std::move(pieces);
   }
 
   static Nanos IssuedAt(const Communication& one) { return std::min(one.issue.value_or(one).end, one.start); }
@@ -135,6 +151,9 @@ class CpuBuilder {
       const Nanos issued = std::max(IssuedAt(one), last_issue_);
       last_issue_ = issued;
       moments.push_back({issued, Moment::kIssue, i, issued});
+      const Exchange* exchange = input_.ExchangeOf(i);
+      const bool buffered = one.transfer == Transfer::kSend && exchange != nullptr && one.end < TransferEnd(*exchange);
+      if (buffered) continue;
       const Interval wait = WaitFor(one);
       if (wait.end <= input_.steps.back().end)
         moments.push_back({std::max(wait.end, issued), Moment::kWait, i, wait.start});

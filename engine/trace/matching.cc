@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "engine/cluster/expansion/role.h"
 #include "engine/trace/clocks.h"
+#include "engine/trace/sends.h"
 
 namespace orrery::trace {
 namespace {
@@ -39,7 +40,7 @@ class Matcher {
     for (uint32_t group = 0; group < out_.groups.size(); ++group) RETURN_IF_ERROR(Pair(group));
     out_.clock_shift = AlignClocks(run_, steps_[0][0].start, out_.exchanges);
     for (Exchange& exchange : out_.exchanges) Measure(exchange);
-    SplitBatches();
+    MeasureSends(run_, out_);
     TightenBounds();
     return std::move(out_);
   }
@@ -193,40 +194,6 @@ class Matcher {
       exchange.shortest = std::min(exchange.shortest, first_end - exchange.last_start);
     }
     exchange.transfer = exchange.shortest = std::max<Nanos>(exchange.shortest, 1);
-  }
-
-  // A batch's kernel lasts until the part whose peer came last is done, so it measures only that part. The others take
-  // as long as measured ones of their size, if they can.
-  void SplitBatches() {
-    std::map<std::pair<uint32_t, uint32_t>, std::pair<int, Nanos>> kernels;  // their parts, and the latest start
-    for (const Exchange& exchange : out_.exchanges) {
-      for (const Exchange::Member member : exchange.members) {
-        if (At(member).activity == kNone) continue;
-        auto& [parts, latest] = kernels.try_emplace({member.trace, At(member).activity}, 0, INT64_MIN).first->second;
-        ++parts;
-        latest = std::max(latest, exchange.last_start);
-      }
-    }
-    std::map<std::optional<Bytes>, Nanos> quickest;
-    std::vector<Exchange*> unmeasured;
-    for (Exchange& exchange : out_.exchanges) {
-      if (!out_.groups[exchange.group].is_pair || At(exchange.members[0]).activity == kNone) continue;
-      bool batched = false;
-      bool measured = false;
-      Nanos end = INT64_MAX;
-      for (const Exchange::Member member : exchange.members) {
-        const auto [parts, latest] = kernels.at({member.trace, At(member).activity});
-        batched |= parts > 1;
-        measured |= latest == exchange.last_start;
-        end = std::min(end, At(member).end + out_.clock_shift[member.trace]);
-      }
-      if (batched && end > exchange.last_start)
-        exchange.transfer = exchange.shortest = std::min(exchange.shortest, end - exchange.last_start);
-      Nanos& least = quickest.try_emplace(exchange.size, exchange.transfer).first->second;
-      least = std::min(least, exchange.transfer);
-      if (!measured) unmeasured.push_back(&exchange);
-    }
-    for (Exchange* exchange : unmeasured) exchange->transfer = exchange->shortest = quickest.at(exchange->size);
   }
 
   void TightenBounds() {

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import Bench, main
 
 JOB = Path(__file__).with_name("scaled_job.py")
-RATE = "160mbit"
+RATE = "80mbit"
 WORLDS = (2, 4, 8)
 
 
@@ -37,13 +37,13 @@ def hosts(count: int) -> Iterator[list[str]]:
             system(f"ip -n {name} address add 10.77.0.{rank + 1}/24 dev eth0")
             system(f"ip -n {name} link set dev eth0 up")
             system(f"ip -n {name} link set dev lo up")
-            system(f"tc -n {name} qdisc add dev eth0 root tbf rate {RATE} burst 32kb limit 8mb")
+            system(f"tc -n {name} qdisc add dev eth0 root tbf rate {RATE} burst 16kb limit 8mb")
         yield names
 
 
 def record(job: str, names: list[str], folder: Path) -> None:
     folder.mkdir(parents=True)
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "eth0", "PYTHONWARNINGS": "ignore"}
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "eth0", "PYTHONWARNINGS": "ignore", "KINETO_LOG_LEVEL": "6"}
     with contextlib.ExitStack() as stack:
         ranks = []
         for rank, name in enumerate(names):

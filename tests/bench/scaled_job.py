@@ -18,8 +18,8 @@ from torch.profiler import ProfilerActivity, profile, schedule
 LAYERS = 4
 PARAMETERS = 300_000  # of a layer
 WIDTH = 1024
-ROWS = 32  # of a micro-batch
-FORWARD_SECONDS = 0.025  # of a layer; its backward pass takes twice that
+ROWS = 128  # of a micro-batch
+FORWARD_SECONDS = 0.05  # of a layer; its backward pass takes twice that
 STAGES = 2
 MICRO_BATCHES = 4
 STEPS = 7

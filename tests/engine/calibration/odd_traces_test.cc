@@ -125,6 +125,18 @@ TEST(OddTraces, TheBranchesOfAGraphRunSideBySide) {
   EXPECT_NEAR(Predicted(request).step_ms(), 22, 0.01);
 }
 
+TEST(OddTraces, AWaitInsideAnOperatorIsNoCompute) {
+  const std::string shapes = R"("Input Dims": [[100000000]], "Input type": ["float"])";
+  v1::SimulateRequest request =
+      Replaying({TraceOf({Span("cpu_op", "aten::mm", 0, kMilli), Span("cpu_op", "c10d::allreduce_", kMilli, 1'000),
+                          Span("user_annotation", "gloo:all_reduce", kMilli + 1'000, 5 * kMilli, shapes, 2),
+                          Span("cpu_op", "aten::add", kMilli + 2'000, 6 * kMilli),
+                          Span("cpu_op", "_c10d_functional::wait_tensor", kMilli + 3'000, 5 * kMilli)},
+                         0, 2)});
+  request.set_comm_scale(0.2);
+  EXPECT_NEAR(Predicted(request).step_ms(), 1 + 1 + 1, 0.02);
+}
+
 TEST(OddTraces, AJobWithoutItsAcceleratorsEventsIsRefused) {
   const std::string product = Span("cpu_op", "aten::mm", 1, kMilli);
   const auto on = [&](const std::string& backend) {
