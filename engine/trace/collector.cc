@@ -135,6 +135,8 @@ void Collector::AddHostEvent(const Event& event, Interval time) {
     add(name.ends_with("AccumulateGrad") ? Landmark::kAccumulate : Landmark::kBackward);
   } else if (name == "torch::autograd::AccumulateGrad") {
     trace_.gradients.push_back({time, InputBytes(event, 1)});
+  } else if (name == "Redistribute" || name == "_FromTorchTensor" || name == "_ToTorchTensor") {
+    trace_.has_dtensors = true;
   } else if (name.starts_with("FSDP::") || name.starts_with("FullyShardedDataParallel._")) {
     add(Landmark::kSharding);
   } else if (name.starts_with("nccl:") || name.starts_with("gloo:")) {

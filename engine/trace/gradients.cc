@@ -37,7 +37,7 @@ std::vector<Nanos> TimesOutsideBackward(const Trace& trace) {
 
 std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::vector<Step>& steps) {
   const auto has_size = [](const Gradient& gradient) { return gradient.bytes.has_value(); };
-  if (trace.gradients.empty() || !std::ranges::all_of(trace.gradients, has_size) ||
+  if (trace.gradients.empty() || trace.has_dtensors || !std::ranges::all_of(trace.gradients, has_size) ||
       std::ranges::count(trace.communications, cluster::Subject::kParameters, &Communication::subject) > 0) {
     return {};
   }

@@ -13,8 +13,8 @@ struct GradientBucket {
 };
 
 // The buckets that DistributedDataParallel would all-reduce in each step's last backward pass. Empty if the job
-// exchanges its gradients already, if a shape is missing, or if the passes of a step differ, as those of interleaved
-// stages do.
+// exchanges its gradients already, if a shape is missing or may be a DTensor's, or if the passes of a step differ, as
+// those of interleaved stages do.
 std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::vector<Step>& steps);
 
 }  // namespace orrery::trace

@@ -163,6 +163,7 @@ struct Trace {
 
   uint64_t event_count = 0;
   uint64_t untimed_events = 0;  // left out, because the profiler gave them no time
+  bool has_dtensors = false;    // their recorded shapes are of the whole tensor, not of this rank's part
   std::string unknown_device;   // the category of an event from an accelerator other than a GPU
 
   bool on_gpu() const { return !activities.empty(); }

@@ -181,6 +181,10 @@ TEST(Expansion, GivesOneGpuTheBucketsOfItsRecordedGradients) {
   EXPECT_NEAR(result.step_ms(), 61 + 4, 0.01);
   EXPECT_THAT(result.layout().changes(), ElementsAre(HasSubstr("in buckets beside its backward pass")));
 
+  std::string sharded = OneGpuTrace(true);
+  sharded.insert(sharded.find('[') + 1, Span("cpu_op", "Redistribute", 5, 1) + ",");
+  *request.mutable_kineto() = AsRequest({sharded});
+  EXPECT_THAT(Predict(request), IsBadInput("--gradients"));
   *request.mutable_kineto() = AsRequest({OneGpuTrace(false)});
   EXPECT_THAT(Predict(request), IsBadInput("--gradients"));
   request.set_gradient_bytes(400'000'000);
