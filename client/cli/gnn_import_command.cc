@@ -127,6 +127,7 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
   command.Option("--ogb-split", "NAME", "Which folder of its split/, if it has several", options->ogb_split);
 
   command.Section("Edges");
+  file("--edge-weights", "A weight for each edge", &GnnImportRequest::mutable_edge_weights);
   command.Flag("--undirected", "Add the reverse of every edge", [&request](bool on) { request.set_undirected(on); });
   command.Flag("--coalesce", "Keep one of each repeated edge", [&request](bool on) { request.set_coalesce(on); });
   command.Action([&session, options] { return Import(session, *options); });

@@ -40,7 +40,8 @@ absl::StatusOr<Layout> Layout::Load(const Path& folder) {
                    .cut_edges = static_cast<int64_t>(record.cut_edges()),
                    .classes = static_cast<int>(record.classes()),
                    .splits = {record.splits().begin(), record.splits().end()},
-                   .unsigned_ids = record.unsigned_ids()};
+                   .unsigned_ids = record.unsigned_ids(),
+                   .weighted = record.weighted()};
   for (const v1::PartRecord& part : record.parts()) {
     layout.parts.push_back({part.nodes(), part.reads_all(), {part.halo_from().begin(), part.halo_from().end()}});
   }
@@ -57,6 +58,7 @@ absl::Status Layout::Save(Workspace& workspace, const Path& folder) const {
   record.set_classes(classes);
   record.mutable_splits()->Assign(splits.begin(), splits.end());
   record.set_unsigned_ids(unsigned_ids);
+  record.set_weighted(weighted);
   for (const Part& part : parts) {
     v1::PartRecord& stored = *record.add_parts();
     stored.set_nodes(part.nodes);

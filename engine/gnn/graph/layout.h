@@ -37,6 +37,14 @@ struct Degree {
   uint32_t loops = 0;
 };
 
+// The weights of a slot's self-loops, in the forms that layers need; all 0 if it has none.
+struct LoopWeights {
+  float sum = 0;
+  float last = 0;  // In the order of the input. It is the one that PyG's add_remaining_self_loops() keeps.
+  float least = 0;
+  float greatest = 0;
+};
+
 struct Label {
   uint32_t class_plus_one = 0;  // 0 for none.
   uint32_t splits = 0;          // A bit for each.
@@ -74,6 +82,7 @@ struct Layout {
   int classes = 0;
   std::vector<std::string> splits;
   bool unsigned_ids = false;
+  bool weighted = false;
 
   int64_t nodes = 0;
   int64_t slots = 0;
@@ -84,6 +93,10 @@ struct Layout {
 inline constexpr const char* kLayoutFile = "layout";
 inline constexpr const char* kDegreesFile = "degrees";
 inline constexpr const char* kEdgesFile = "edges";
+// Only a weighted graph has these two. The first holds a float32 for each entry of the edges file, at the same
+// offset, so the tiles file indexes both. The second holds a LoopWeights for each slot.
+inline constexpr const char* kWeightsFile = "weights";
+inline constexpr const char* kLoopWeightsFile = "loop-weights";
 inline constexpr const char* kTilesFile = "tiles";
 inline constexpr const char* kHaloFile = "halo";
 inline constexpr const char* kFeaturesFile = "features";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace orrery::gnn {
 namespace {
@@ -77,7 +78,7 @@ absl::StatusOr<std::array<int, 2>> SourceAndTarget(const Table& table, Warnings&
   const std::array columns = source && target ? std::array{*source, *target} : std::array{first, first + 1};
   if (table.columns() > first + 2) {
     warnings.Add(table.name(), " has ", table.columns(), " columns; column ", columns[0] + 1,
-                 " is taken as the source and ", columns[1] + 1, " as the target, and edge weights are not used");
+                 " is taken as the source and ", columns[1] + 1, " as the target, and the others are not used");
   }
   return columns;
 }
@@ -128,6 +129,45 @@ absl::Status EdgeList::Scan(bool add_reverses, absl::FunctionRef<void(std::vecto
     for (Edge& edge : batch) std::swap(edge.source, edge.target);
     visit(batch);
   }
+}
+
+absl::Status EdgeList::ScanWeights(bool add_reverses, absl::FunctionRef<void(std::vector<Edge>&)> change,
+                                   EdgeVisitor visit) const {
+  StreamReader reader(*weights, 0, count * Bytes{sizeof(float)});
+  std::vector<uint32_t> bits;
+  std::vector<Edge> batch;
+  absl::Status status;
+  const auto read_too = [&](std::vector<Edge>& edges) {
+    bits.resize(edges.size());
+    status.Update(reader.Read(bits.data(), std::ssize(bits) * Bytes{sizeof(float)}));
+    change(edges);
+  };
+  RETURN_IF_ERROR(Scan(add_reverses, read_too, [&](std::span<const Edge> edges) {
+    batch.resize(edges.size());
+    for (size_t i = 0; i < edges.size(); ++i) batch[i] = {bits[i], edges[i].target};
+    visit(batch);
+  }));
+  return status;
+}
+
+absl::Status ReadWeights(Workspace& workspace, Table& table, EdgeList& edges) {
+  if (table.columns() > 1) return BadInput(table.name(), " has ", table.columns(), " columns; weights are one column");
+  ASSIGN_OR_RETURN(StreamWriter writer, StreamWriter::Create(workspace, workspace.folder / "edge-weights"));
+  std::vector<float> weights(kBatch);
+  int64_t total = 0;
+  for (int64_t count = kBatch; count == kBatch; total += count) {
+    ASSIGN_OR_RETURN(count, table.Read(kBatch, {.values = weights.data()}));
+    for (int64_t row = 0; row < count; ++row) {
+      if (!std::isfinite(weights[row])) return BadInput(table.Place(row), ": the weight is ", weights[row]);
+    }
+    RETURN_IF_ERROR(writer.Append(weights.data(), count * Bytes{sizeof(float)}));
+  }
+  if (total != edges.count) {
+    return BadInput(table.name(), " has ", total, " weights, but there are ", edges.count, " edges");
+  }
+  ASSIGN_OR_RETURN(edges.weights, writer.Finish());
+  RemoveTree(edges.weights->path());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, std::span<const Input> files, const NodeIds& ids,

@@ -13,15 +13,23 @@ struct EdgeList {
   // Hands the edges to `visit`, each batch after `change` has had its way with a copy.
   absl::Status Scan(bool add_reverses, absl::FunctionRef<void(std::vector<Edge>&)> change, EdgeVisitor visit) const;
 
+  // The same batches, with the bits of each edge's weight in place of its source.
+  absl::Status ScanWeights(bool add_reverses, absl::FunctionRef<void(std::vector<Edge>&)> change,
+                           EdgeVisitor visit) const;
+
   BlockFile file;
   int64_t count = 0;
   int64_t loops = 0;
-  bool symmetric = false;    // Each edge is listed as often as its reverse.
-  double reverse_share = 1;  // Of the distinct edges other than loops, those that have a reverse.
+  bool symmetric = false;            // Each edge is listed as often as its reverse.
+  double reverse_share = 1;          // Of the distinct edges other than loops, those that have a reverse.
+  std::optional<BlockFile> weights;  // A float32 for each edge.
 };
 
 // Joins the edges of `files`, which it opens one at a time.
 absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, std::span<const Input> files, const NodeIds& ids,
                                    Warnings& warnings);
+
+// Gives the edges the weights in the one column of `table`.
+absl::Status ReadWeights(Workspace& workspace, Table& table, EdgeList& edges);
 
 }  // namespace orrery::gnn

@@ -100,6 +100,10 @@ class Importer {
     if (request_.has_labels()) RETURN_IF_ERROR(ReadLabelsAndSplits(ids));
     ASSIGN_OR_RETURN(edges_, ReadEdges(workspace_, edge_files, ids, warnings_));
     RETURN_IF_ERROR(CheckCount(request_.edge_count(), edges_->count, request_.edges(), "edges"));
+    if (request_.has_edge_weights()) {
+      ASSIGN_OR_RETURN(const std::unique_ptr<Table> weights, Open(request_.edge_weights()));
+      RETURN_IF_ERROR(ReadWeights(workspace_, *weights, *edges_));
+    }
     reverse_share_ = edges_->reverse_share;
     WarnAboutDirection();
     return absl::OkStatus();
@@ -208,12 +212,18 @@ class Importer {
     };
     const EdgeScan scan = [&](EdgeVisitor visit) { return edges_->Scan(request_.undirected(), renumber, visit); };
     ASSIGN_OR_RETURN(const Adjacency by_slot, Adjacency::Build(workspace_, layout_.slots, scan, scratch_));
+    std::optional<Adjacency> weights;
+    if (edges_->weights) {
+      const EdgeScan weigh = [&](EdgeVisitor visit) {
+        return edges_->ScanWeights(request_.undirected(), renumber, visit);
+      };
+      ASSIGN_OR_RETURN(weights, Adjacency::Build(workspace_, layout_.slots, weigh, scratch_));
+    }
     edges_.reset();
-    int64_t longest = 0;
-    for (const uint32_t slot : slot_of) longest = std::max(longest, by_slot.degree(slot));
+    const int64_t longest = by_slot.LongestList();
     if (longest > kMostNodes) return OverLimit("a node may have at most ", kMostNodes, " incoming edges");
-    RETURN_IF_ERROR(Admit(layout_.nodes, layout_.features, longest));
-    return StoreTopology(workspace_, graph_, by_slot, request_.coalesce(), layout_);
+    RETURN_IF_ERROR(Admit(layout_.nodes, layout_.features, weights ? 3 * longest : longest));
+    return StoreTopology(workspace_, graph_, by_slot, weights ? &*weights : nullptr, request_.coalesce(), layout_);
   }
 
   absl::Status StoreLabels(const Array<uint32_t>& slot_of) {
@@ -235,6 +245,7 @@ class Importer {
     graph.mutable_splits()->Assign(layout_.splits.begin(), layout_.splits.end());
     graph.set_partitions(layout_.parts.size());
     graph.set_edge_cut(layout_.edge_cut());
+    graph.set_weighted(layout_.weighted);
     graph.set_reverse_share(reverse_share_);
     warnings_.CopyTo(result);
     return result;

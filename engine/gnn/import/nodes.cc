@@ -24,11 +24,6 @@ absl::Status CheckFinite(const Table& table, std::span<const float> values, int 
                   ", which would spread to every node within reach");
 }
 
-absl::Status Keep(StreamWriter& writer) {
-  ASSIGN_OR_RETURN(const BlockFile file, writer.Finish());
-  return file.Sync();
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Table>> OpenTable(Workspace& workspace, const Input& input, Warnings& warnings) {
@@ -71,7 +66,7 @@ absl::StatusOr<FeatureRows> ReadFeatures(Workspace& workspace, Table& table, boo
     RETURN_IF_ERROR(rows.Append(values.data(), count * width * Bytes{sizeof(float)}));
     if (id_writer) RETURN_IF_ERROR(id_writer->Append(ids.data(), count * Bytes{sizeof(int64_t)}));
   }
-  if (id_writer) RETURN_IF_ERROR(Keep(*id_writer));
+  if (id_writer) RETURN_IF_ERROR(id_writer->Keep());
   ASSIGN_OR_RETURN(BlockFile file, rows.Finish());
   RemoveTree(file.path());
   return FeatureRows{std::move(file), nodes, width};
@@ -88,7 +83,7 @@ absl::Status CopyIds(Workspace& workspace, Table& table, int64_t nodes, const Pa
     RETURN_IF_ERROR(writer.Append(ids.data(), count * Bytes{sizeof(int64_t)}));
   }
   if (total != nodes) return BadInput(table.name(), " lists ", total, " ids, but the features have ", nodes, " rows");
-  return Keep(writer);
+  return writer.Keep();
 }
 
 absl::StatusOr<NodeIds> NodeIds::Load(Workspace& workspace, const Path& graph, int64_t nodes, const Table& source) {

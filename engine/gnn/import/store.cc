@@ -11,10 +11,67 @@ namespace {
 // A halo is written and then read, so past this share of the graph it is as cheap to read everything.
 constexpr int64_t kLargestHaloOneIn = 3;
 
+// Takes each slot's weights as its sources go by, and writes them in the order that the sources are stored in.
+class WeightWriter {
+ public:
+  WeightWriter(const Adjacency& weights, bool coalesce, StreamWriter edges, StreamWriter loops)
+      : reader_(weights.Lists(0, weights.nodes())),
+        coalesce_(coalesce),
+        edges_(std::move(edges)),
+        loops_(std::move(loops)),
+        list_(weights.LongestList()) {}
+
+  void AddLoop() {
+    const float weight = Next();
+    loop_ = loop_ ? LoopWeights{loop_->sum + weight, weight, std::min(loop_->least, weight),
+                                std::max(loop_->greatest, weight)}
+                  : LoopWeights{weight, weight, weight, weight};
+    if (coalesce_) loop_->last = loop_->least = loop_->greatest = loop_->sum;
+  }
+
+  void AddEdge(uint32_t row) { list_[size_++] = {row, Next()}; }
+
+  void EndSlot() {
+    std::sort(list_.data(), list_.data() + size_);
+    for (int64_t i = 0; i < size_; ++i) {
+      float weight = list_[i].second;
+      while (coalesce_ && i + 1 < size_ && list_[i + 1].first == list_[i].first) weight += list_[++i].second;
+      status_.Update(edges_.Append(&weight, sizeof weight));
+    }
+    size_ = 0;
+    const LoopWeights loop = std::exchange(loop_, std::nullopt).value_or(LoopWeights());
+    status_.Update(loops_.Append(&loop, sizeof loop));
+  }
+
+  absl::Status Finish() {
+    RETURN_IF_ERROR(status_);
+    RETURN_IF_ERROR(edges_.Keep());
+    return loops_.Keep();
+  }
+
+ private:
+  float Next() {
+    float weight = 0;
+    status_.Update(reader_.Read(&weight, sizeof weight));
+    return weight;
+  }
+
+  StreamReader reader_;
+  const bool coalesce_;
+  StreamWriter edges_;
+  StreamWriter loops_;
+  Array<std::pair<uint32_t, float>> list_;
+  int64_t size_ = 0;
+  std::optional<LoopWeights> loop_;
+  absl::Status status_;
+};
+
 class TopologyWriter {
  public:
-  TopologyWriter(const Adjacency& by_slot, bool coalesce, Layout& layout, StreamWriter edges, StreamWriter halo)
+  TopologyWriter(const Adjacency& by_slot, WeightWriter* weights, bool coalesce, Layout& layout, StreamWriter edges,
+                 StreamWriter halo)
       : by_slot_(by_slot),
+        weights_(weights),
         coalesce_(coalesce),
         layout_(layout),
         edges_(std::move(edges)),
@@ -22,11 +79,8 @@ class TopologyWriter {
         degrees_(layout.slots),
         tiles_(layout.slots / kTileRows + 1),
         needed_(layout.slots / 64),
-        row_of_(layout.slots) {
-    int64_t longest = 0;
-    for (int64_t slot = 0; slot < layout.slots; ++slot) longest = std::max(longest, by_slot.degree(slot));
-    list_ = Array<uint32_t>(longest);
-  }
+        row_of_(layout.slots),
+        list_(by_slot.LongestList()) {}
 
   absl::Status Add(Part& part) {
     RETURN_IF_ERROR(FindHalo(part));
@@ -35,10 +89,9 @@ class TopologyWriter {
   }
 
   absl::Status Finish(Workspace& workspace, const Path& graph) {
-    for (StreamWriter* writer : {&edges_, &halo_}) {
-      ASSIGN_OR_RETURN(const BlockFile file, writer->Finish());
-      RETURN_IF_ERROR(file.Sync());
-    }
+    RETURN_IF_ERROR(edges_.Keep());
+    RETURN_IF_ERROR(halo_.Keep());
+    if (weights_ != nullptr) RETURN_IF_ERROR(weights_->Finish());
     RETURN_IF_ERROR(SaveBytes(workspace, graph / kDegreesFile, degrees_.data(), degrees_.bytes()));
     return SaveBytes(workspace, graph / kTilesFile, tiles_.data(), tiles_.bytes());
   }
@@ -85,8 +138,10 @@ class TopologyWriter {
       for (const uint32_t source : sources) {
         if (source == slot) {
           degrees_[slot].loops = coalesce_ ? 1 : degrees_[slot].loops + 1;
+          if (weights_ != nullptr) weights_->AddLoop();
         } else {
           *end++ = part.reads_all ? source : row_of_[source];
+          if (weights_ != nullptr) weights_->AddEdge(end[-1]);
         }
       }
     };
@@ -94,6 +149,7 @@ class TopologyWriter {
     const auto done = [&](int64_t slot) {
       // In order, so that a partition can take its sources in pieces and still add them up in the same order.
       std::sort(list_.data(), end);
+      if (weights_ != nullptr) weights_->EndSlot();
       if (coalesce_) end = std::unique(list_.data(), end);
       const std::span<const uint32_t> list(list_.data(), std::exchange(end, list_.data()));
       degrees_[slot].neighbours = list.size();
@@ -109,6 +165,7 @@ class TopologyWriter {
   }
 
   const Adjacency& by_slot_;
+  WeightWriter* const weights_;
   const bool coalesce_;
   Layout& layout_;
   StreamWriter edges_;
@@ -123,11 +180,19 @@ class TopologyWriter {
 
 }  // namespace
 
-absl::Status StoreTopology(Workspace& workspace, const Path& graph, const Adjacency& by_slot, bool coalesce,
-                           Layout& layout) {
+absl::Status StoreTopology(Workspace& workspace, const Path& graph, const Adjacency& by_slot, const Adjacency* weights,
+                           bool coalesce, Layout& layout) {
+  std::optional<WeightWriter> weight_writer;
+  layout.weighted = weights != nullptr;
+  if (layout.weighted) {
+    ASSIGN_OR_RETURN(StreamWriter of_edges, StreamWriter::Create(workspace, graph / kWeightsFile));
+    ASSIGN_OR_RETURN(StreamWriter of_loops, StreamWriter::Create(workspace, graph / kLoopWeightsFile));
+    weight_writer.emplace(*weights, coalesce, std::move(of_edges), std::move(of_loops));
+  }
   ASSIGN_OR_RETURN(StreamWriter edges, StreamWriter::Create(workspace, graph / kEdgesFile));
   ASSIGN_OR_RETURN(StreamWriter halo, StreamWriter::Create(workspace, graph / kHaloFile));
-  TopologyWriter writer(by_slot, coalesce, layout, std::move(edges), std::move(halo));
+  TopologyWriter writer(by_slot, weight_writer ? &*weight_writer : nullptr, coalesce, layout, std::move(edges),
+                        std::move(halo));
   for (Part& part : layout.parts) {
     workspace.progress("storing edges", static_cast<double>(part.first_slot) / static_cast<double>(layout.slots));
     RETURN_IF_ERROR(writer.Add(part));

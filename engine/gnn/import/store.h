@@ -8,9 +8,10 @@
 namespace orrery::gnn {
 
 // Writes the degrees, edges, tiles and halo files, and fills in the layout's halos and counts of edges.
-// `by_slot` has the self-loops too. It holds the longest list of neighbours in memory.
-absl::Status StoreTopology(Workspace& workspace, const Path& graph, const Adjacency& by_slot, bool coalesce,
-                           Layout& layout);
+// `by_slot` has the self-loops too. `weights` is null, or has the same lists with weights for sources, and then the
+// two files of weights are written as well. It holds the longest list of neighbours in memory, thrice with weights.
+absl::Status StoreTopology(Workspace& workspace, const Path& graph, const Adjacency& by_slot, const Adjacency* weights,
+                           bool coalesce, Layout& layout);
 
 // Writes the features file, reading `rows` once for each `scratch` bytes of them.
 absl::Status StoreFeatures(Workspace& workspace, const Path& graph, const Layout& layout, const FeatureRows& rows,

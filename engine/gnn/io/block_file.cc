@@ -117,6 +117,11 @@ absl::StatusOr<BlockFile> StreamWriter::Finish() {
   return std::move(*file_);
 }
 
+absl::Status StreamWriter::Keep() {
+  ASSIGN_OR_RETURN(const BlockFile file, Finish());
+  return file.Sync();
+}
+
 StreamReader::StreamReader(const BlockFile& file, Bytes begin, Bytes end) : file_(file), position_(begin), end_(end) {}
 
 absl::Status StreamReader::Load() {
@@ -152,8 +157,7 @@ absl::Status StreamReader::Read(void* out, Bytes size) {
 absl::Status SaveBytes(Workspace& workspace, const Path& path, const void* bytes, Bytes size) {
   ASSIGN_OR_RETURN(StreamWriter writer, StreamWriter::Create(workspace, path));
   RETURN_IF_ERROR(writer.Append(bytes, size));
-  ASSIGN_OR_RETURN(const BlockFile file, writer.Finish());
-  return file.Sync();
+  return writer.Keep();
 }
 
 }  // namespace orrery::gnn

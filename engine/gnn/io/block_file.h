@@ -59,6 +59,9 @@ class StreamWriter {
   // Returns the file, open for reading.
   absl::StatusOr<BlockFile> Finish();
 
+  // Finishes a file that is to last, and flushes it to the disk.
+  absl::Status Keep();
+
  private:
   explicit StreamWriter(BlockFile file);
 

@@ -55,4 +55,10 @@ absl::StatusOr<Adjacency> Adjacency::Build(Workspace& workspace, int64_t nodes, 
   return Adjacency(std::move(offsets), std::move(file));
 }
 
+int64_t Adjacency::LongestList() const {
+  int64_t longest = 0;
+  for (int64_t node = 0; node < nodes(); ++node) longest = std::max(longest, degree(node));
+  return longest;
+}
+
 }  // namespace orrery::gnn

@@ -30,7 +30,7 @@ constexpr uint64_t Scramble(uint64_t bits) {
 // Tables by node are read at random and outgrow the cache, so loops ask for an entry this many edges before its use.
 inline constexpr int kEdgesAhead = 16;
 
-// For each target, the sources of its edges, with repeats. Its file is nameless, and goes when it does.
+// For each target, the sources of its edges, with repeats, in the order of the scan. Its file is nameless.
 class Adjacency {
  public:
   // Scans once to count, and once more for each `scratch` bytes of the lists.
@@ -39,12 +39,18 @@ class Adjacency {
   int64_t nodes() const { return offsets_.size() - 1; }
   int64_t edges() const { return offsets_[nodes()]; }
   int64_t degree(int64_t node) const { return offsets_[node + 1] - offsets_[node]; }
+  int64_t LongestList() const;
+
+  // The lists of the nodes from `first` up to `last`, end to end.
+  StreamReader Lists(int64_t first, int64_t last) const {
+    return {file_, offsets_[first] * Bytes{sizeof(uint32_t)}, offsets_[last] * Bytes{sizeof(uint32_t)}};
+  }
 
   // For each node from `first` up to `last`, calls take(node, sources) with its list, in as many pieces as it comes
   // in, and then done(node). A block past each piece can be read too, and holds nodes.
   template <typename Take, typename Done>
   absl::Status Scan(int64_t first, int64_t last, Take take, Done done) const {
-    StreamReader reader(file_, offsets_[first] * Bytes{sizeof(uint32_t)}, offsets_[last] * Bytes{sizeof(uint32_t)});
+    StreamReader reader = Lists(first, last);
     std::span<const uint32_t> loaded;
     for (int64_t node = first; node < last; ++node) {
       for (int64_t left = degree(node); left > 0;) {
