@@ -45,7 +45,7 @@ demo-gnn: build lint-environment
 	cd $(BUILD)/demo-gnn && ../bin/orrery gnn export scores -o scores.npy
 
 # Runs every tests/bench/bench_*.py, or bench_$(ONLY).py, and fails at the end if any missed a target.
-bench: build lint-environment $(if $(filter gnn expansion,$(or $(ONLY),gnn)),bench-environment)
+bench: build lint-environment python-client $(if $(filter gnn expansion,$(or $(ONLY),gnn)),bench-environment)
 	cmake --build $(BUILD) -j $(JOBS) --target time_lookups
 	@status=0; for script in tests/bench/bench_$(or $(ONLY),*).py; do \
 	  PATH="$(BENCH_ENV)/bin:$$PATH" ORRERY_PROGRAMS=$(BUILD)/bin python3 $$script || status=1; done; exit $$status

@@ -20,6 +20,8 @@ dependencies:
   - libtorch=2.14=cpu_mkl*
   - onednn=3.13
   - metis=5.2
+  - libduckdb-devel=0.10
+  - libzip=1.12
   - zlib=1.3
   - simdutf=8.2
   - libmicrohttpd=1.0

@@ -280,20 +280,38 @@ class GrpcClient final : public Client {
     return Unary(&v1::GnnService::Stub::DeleteGnnData, request).status();
   }
 
+  absl::StatusOr<v1::FindNearestResponse> FindNearest(const v1::FindNearestRequest& request) override {
+    return Unary(&v1::GnnService::Stub::FindNearest, request);
+  }
+
+  absl::StatusOr<v1::RollBackEmbeddingsResponse> RollBackEmbeddings(const std::string& name) override {
+    // With the version in it, a call that is repeated does not undo itself.
+    ASSIGN_OR_RETURN(const v1::ListGnnDataResponse list, ListGnnData());
+    v1::RollBackEmbeddingsRequest request;
+    request.set_name(name);
+    for (const v1::GnnEmbeddingSet& previous : list.previous_sets()) {
+      if (previous.name() == name) request.set_version(previous.version());
+    }
+    return Unary(&v1::GnnService::Stub::RollBackEmbeddings, request);
+  }
+
   absl::StatusOr<v1::GnnEmbeddingSet> ExportEmbeddings(const v1::ExportEmbeddingsRequest& request, const Path& path,
                                                        const std::function<void(double)>& progress) override {
     v1::GnnEmbeddingSet set;
     std::optional<IncomingFile> file;
     uint64_t received = 0;
+    uint64_t total = 0;
     const auto save = [&](const v1::ExportEmbeddingsResponse& piece) {
       if (piece.has_set() || !file) {
         if (file && file->is_written_through()) return absl::AbortedError("the server died during the export");
         set = piece.set();
         received = 0;
+        total = piece.size_bytes();
+        if (total == 0) return absl::FailedPreconditionError("the server is older than this client; upgrade it");
+        if (request.parquet()) return file.emplace(path).Add("", false);
         return file.emplace(path).Add(
             request.classes() ? NpyHeader("<i8", {set.nodes()}) : NpyHeader("<f4", {set.nodes(), set.width()}), false);
       }
-      const uint64_t total = set.nodes() * (request.classes() ? sizeof(int64_t) : set.width() * sizeof(float));
       received += piece.data().size();
       progress(static_cast<double>(received) / static_cast<double>(total));
       return file->Add(piece.data(), received == total);

@@ -20,6 +20,8 @@ class CalibrationFile;
 class DeleteGnnDataRequest;
 class DeleteOldJobsResponse;
 class ExportEmbeddingsRequest;
+class FindNearestRequest;
+class FindNearestResponse;
 class GetEmbeddingsRequest;
 class GetEmbeddingsResponse;
 class GnnEmbeddingSet;
@@ -29,6 +31,7 @@ class JobResult;
 class ListGnnDataResponse;
 class PruneFilesRequest;
 class PruneFilesResponse;
+class RollBackEmbeddingsResponse;
 class ServerStatus;
 }  // namespace orrery::v1
 
@@ -101,8 +104,12 @@ class Client {
   virtual absl::StatusOr<v1::GetEmbeddingsResponse> GetEmbeddings(const v1::GetEmbeddingsRequest& request) = 0;
   virtual absl::StatusOr<v1::ListGnnDataResponse> ListGnnData() = 0;
   virtual absl::Status DeleteGnnData(const v1::DeleteGnnDataRequest& request) = 0;
+  virtual absl::StatusOr<v1::FindNearestResponse> FindNearest(const v1::FindNearestRequest& request) = 0;
 
-  // Writes a .npy file, and returns the version of the set that it holds.
+  // Brings back the set's previous version.
+  virtual absl::StatusOr<v1::RollBackEmbeddingsResponse> RollBackEmbeddings(const std::string& name) = 0;
+
+  // Writes a .npy or a Parquet file, and returns the version of the set that it holds.
   virtual absl::StatusOr<v1::GnnEmbeddingSet> ExportEmbeddings(
       const v1::ExportEmbeddingsRequest& request, const Path& path,
       const std::function<void(double fraction)>& progress) = 0;

@@ -31,6 +31,25 @@ void Stamp(Description& description, uint32_t version, uint64_t size) {
   description.mutable_create_time()->set_seconds(std::time(nullptr));
 }
 
+uint32_t HighestVersion(const Record& record) { return std::max(record.version(), record.previous().version()); }
+
+bool HasFolder(const Record& record, std::string_view job_id) {
+  return record.job_id() == job_id || record.previous().job_id() == job_id;
+}
+
+absl::Status CheckKept(std::string_view name, const Record& record, uint32_t version) {
+  if (version == 0 || version == record.version() || version == record.previous().version()) return absl::OkStatus();
+  const std::string previous = record.has_previous() ? absl::StrCat(" and keeps ", record.previous().version()) : "";
+  return absl::FailedPreconditionError(
+      absl::StrCat(Quoted(name), " has version ", record.version(), previous, ", not ", version));
+}
+
+// Makes `current` follow `before`.
+void KeepAsPrevious(const Record& before, Record& current) {
+  *current.mutable_previous() = before;
+  current.mutable_previous()->clear_previous();
+}
+
 }  // namespace
 
 absl::Status GnnStore::CheckName(Kind kind, std::string_view name) {
@@ -46,6 +65,15 @@ absl::Status GnnStore::Use(Kind kind, std::string_view name,
   const std::scoped_lock lock(mutex_);
   ASSIGN_OR_RETURN(const Record record, ReadPresent(kind, name));
   return use(record, FolderOf(kind) / record.job_id());
+}
+
+absl::Status GnnStore::UseSet(std::string_view name, uint32_t version,
+                              absl::FunctionRef<absl::Status(const Record&, bool, const Path&)> use) const {
+  return Use(Kind::kSet, name, [&](const Record& record, const Path& folder) {
+    RETURN_IF_ERROR(CheckKept(name, record, version));
+    if (version == 0 || version == record.version()) return use(record, true, folder);
+    return use(record.previous(), false, FolderOf(Kind::kSet) / record.previous().job_id());
+  });
 }
 
 absl::StatusOr<std::vector<Record>> GnnStore::List(Kind kind) const {
@@ -66,20 +94,33 @@ absl::Status GnnStore::Publish(Kind kind, std::string_view name, const Path& fol
 
   std::unique_lock lock(mutex_);
   ASSIGN_OR_RETURN(const Record old, Read(kind, name));
-  record.set_version(old.version() + 1);
+  record.set_version(HighestVersion(old) + 1);
   if (kind == Kind::kGraph) {
     Stamp(*record.mutable_outcome()->mutable_import_graph()->mutable_graph(), record.version(), size);
   } else {
     Stamp(*record.mutable_outcome()->mutable_infer()->mutable_set(), record.version(), size);
+    if (!old.job_id().empty()) KeepAsPrevious(old, record);
   }
   return Replace(std::move(lock), kind, name, old, record);
+}
+
+absl::StatusOr<Record> GnnStore::RollBack(std::string_view name, uint32_t version) {
+  std::unique_lock lock(mutex_);
+  ASSIGN_OR_RETURN(Record old, ReadPresent(Kind::kSet, name));
+  RETURN_IF_ERROR(CheckKept(name, old, version));
+  if (version == old.version()) return old;
+  if (!old.has_previous()) return absl::FailedPreconditionError(absl::StrCat(Quoted(name), " has no previous version"));
+  Record record = old.previous();
+  KeepAsPrevious(old, record);
+  RETURN_IF_ERROR(Replace(std::move(lock), Kind::kSet, name, old, record));
+  return record;
 }
 
 absl::Status GnnStore::Delete(Kind kind, std::string_view name) {
   std::unique_lock lock(mutex_);
   ASSIGN_OR_RETURN(const Record old, ReadPresent(kind, name));
   Record deleted;
-  deleted.set_version(old.version());
+  deleted.set_version(HighestVersion(old));
   return Replace(std::move(lock), kind, name, old, deleted);
 }
 
@@ -88,7 +129,8 @@ absl::Status GnnStore::RemoveOrphanedFiles() {
     ASSIGN_OR_RETURN(const std::vector<Record> records, List(kind));
     ASSIGN_OR_RETURN(const std::vector<std::string> ids, ListFolder(FolderOf(kind)));
     for (const std::string& id : ids) {
-      if (std::ranges::count(records, id, &Record::job_id) == 0) RemoveTree(FolderOf(kind) / id);
+      if (std::ranges::none_of(records, [&](const Record& record) { return HasFolder(record, id); }))
+        RemoveTree(FolderOf(kind) / id);
     }
   }
   return absl::OkStatus();
@@ -113,7 +155,9 @@ absl::Status GnnStore::Replace(std::unique_lock<std::mutex> lock, Kind kind, std
   lock.unlock();
   // The record goes first, so that none ever names a missing folder.
   RETURN_IF_ERROR(database_.Sync());
-  if (!old.job_id().empty()) content_.Discard(FolderOf(kind) / old.job_id());
+  for (const std::string& id : {old.job_id(), old.previous().job_id()}) {
+    if (!id.empty() && !HasFolder(record, id)) content_.Discard(FolderOf(kind) / id);
+  }
   return absl::OkStatus();
 }
 

@@ -1,4 +1,5 @@
 // The catalogue of graphs and embedding sets. Each is a folder that never changes, and a name points to one of them.
+// A set's name also keeps the one that it pointed to before.
 #pragma once
 
 #include <mutex>
@@ -32,12 +33,20 @@ class GnnStore {
   absl::Status Use(Kind kind, std::string_view name,
                    absl::FunctionRef<absl::Status(const Record&, const Path& folder)> use) const;
 
+  // The same for the current version if `version` is 0, and else for that one. kFailedPrecondition if it is not kept.
+  absl::Status UseSet(std::string_view name, uint32_t version,
+                      absl::FunctionRef<absl::Status(const Record&, bool is_current, const Path& folder)> use) const;
+
   // By name.
   absl::StatusOr<std::vector<Record>> List(Kind kind) const;
 
   // Moves in `folder`, whose files are flushed, and points the name at it in one step. The record has its job's id
   // and outcome, and gets its version, size and time here.
   absl::Status Publish(Kind kind, std::string_view name, const Path& folder, Record& record);
+
+  // Exchanges a set's two versions, unless the current one is `version`, and returns its record. With a `version`
+  // other than 0, that must be one of the two.
+  absl::StatusOr<Record> RollBack(std::string_view name, uint32_t version);
 
   absl::Status Delete(Kind kind, std::string_view name);
 

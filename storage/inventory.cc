@@ -45,8 +45,13 @@ absl::StatusOr<std::vector<Path>> TakeInventory(const Database& database, const 
         key, root / folder, SizeOfTree(root / folder),
         is_graph ? record.outcome().import_graph().graph().size_bytes() : record.outcome().infer().set().size_bytes());
   };
-  for (const char* table : {"graph/", "embeddings/"})
-    RETURN_IF_ERROR(database.ForEach<CatalogRecord>(table, add_folder));
+  for (const char* table : {"graph/", "embeddings/"}) {
+    const auto add_versions = [&](std::string_view key, const CatalogRecord& record) {
+      RETURN_IF_ERROR(add_folder(key, record));
+      return add_folder(key, record.previous());
+    };
+    RETURN_IF_ERROR(database.ForEach<CatalogRecord>(table, add_versions));
+  }
   return files;
 }
 

@@ -86,6 +86,7 @@ bool TableReader::Fill() {
 bool TableReader::IsComment(std::string_view text) const {
   while (is_padding_[static_cast<uint8_t>(text[0])] || text[0] == '\t') text.remove_prefix(1);
   if (std::ranges::find(comment_marks_, text[0]) == comment_marks_.end()) return false;
+  if (is_row_ && is_row_(text.substr(0, text.find('\n')))) return false;
   constexpr std::array kSpreadsheetErrors = {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"};
   return std::ranges::none_of(kSpreadsheetErrors, [&](const char* error) { return text.starts_with(error); });
 }

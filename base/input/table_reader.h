@@ -28,6 +28,9 @@ class TableReader {
   // A line that starts with one of `comment_marks` is a comment. Errors start with `name`.
   TableReader(std::string name, ByteSource source, std::string_view comment_marks = "#");
 
+  // Makes a line that starts like a comment a row, if `is_row` says so.
+  void KeepCommentsIf(std::function<bool(std::string_view line)> is_row) { is_row_ = std::move(is_row); }
+
   // Moves to the next row. False at the end, or after an error.
   bool Next();
   const absl::Status& status() const { return status_; }
@@ -58,6 +61,7 @@ class TableReader {
   std::string name_;
   ByteSource source_;
   std::string comment_marks_;
+  std::function<bool(std::string_view)> is_row_;
   TextDecoder decoder_;
   absl::Status status_;
 

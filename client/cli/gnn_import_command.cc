@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <memory>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/command_line/values.h"
 #include "base/text.h"
 #include "client/cli/gnn_commands.h"
@@ -21,9 +24,69 @@ struct ImportOptions {
   std::string ogb_split;
 };
 
+using MoreFiles = google::protobuf::RepeatedPtrField<v1::InputFile>;
+
+// Sorts part-2 before part-10.
+std::string WithPaddedNumbers(std::string_view name) {
+  constexpr size_t kDigits = 20;
+  std::string key;
+  while (!name.empty()) {
+    const size_t digits = std::ranges::find_if_not(name, absl::ascii_isdigit) - name.begin();
+    if (digits > 0) key.append(kDigits - std::min(digits, kDigits), '0');
+    key += name.substr(0, std::max<size_t>(digits, 1));
+    name.remove_prefix(std::max<size_t>(digits, 1));
+  }
+  return key;
+}
+
+// Spark and its relatives keep their markers and checksums under names that start with "_" or ".".
+absl::Status ListParts(const Path& path, std::vector<Path>& parts) {
+  if (!IsFolder(path)) {
+    parts.push_back(path);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(std::vector<std::string> names, ListInputFolder(path));
+  std::ranges::stable_sort(names, {}, WithPaddedNumbers);
+  for (const std::string& name : names) {
+    if (name == "_delta_log") return BadInput(path.native(), " is a Delta table, whose files include deleted rows");
+    if (name[0] != '_' && name[0] != '.') RETURN_IF_ERROR(ListParts(path / name, parts));
+  }
+  return absl::OkStatus();
+}
+
+// Adds a file, or all in a folder, to an input.
+absl::Status AddParts(const Path& path, v1::InputFile& first, MoreFiles& more) {
+  std::vector<Path> parts;
+  RETURN_IF_ERROR(ListParts(path, parts));
+  if (parts.empty()) return BadInput("the folder ", path.native(), " holds no files to read");
+  for (const Path& part : parts) (first.name().empty() ? first : *more.Add()) = LocalFile(part);
+  return absl::OkStatus();
+}
+
+absl::Status AddWeights(const std::string& text, GnnImportRequest& request) {
+  const std::string ending = Path(text).extension();
+  const bool is_like_a_path = text.find('/') != std::string::npos || ending == ".npy" || ending == ".csv" ||
+                              ending == ".parquet" || ending == ".gz";
+  ASSIGN_OR_RETURN(const bool exists, IsPresent(text));
+  if (exists || is_like_a_path) {
+    return AddParts(text, *request.mutable_edge_weights(), *request.mutable_more_edge_weights());
+  }
+  if (!request.edge_weight_column().empty()) return BadInput("only one column can hold the weights");
+  return IntoName(*request.mutable_edge_weight_column())(text);
+}
+
+Setter IntoNames(google::protobuf::RepeatedPtrField<std::string>& names) {
+  return [&names](const std::string& text) -> absl::Status {
+    for (const std::string_view name : absl::StrSplit(text, ',')) {
+      RETURN_IF_ERROR(IntoName(*names.Add())(std::string(absl::StripAsciiWhitespace(name))));
+    }
+    return absl::OkStatus();
+  };
+}
+
 // OGB's tables are gzipped, unless someone has unpacked them.
 std::optional<Path> FindTable(const Path& folder, std::string_view stem) {
-  for (const std::string_view ending : {".csv.gz", ".csv"}) {
+  for (const std::string_view ending : {".csv.gz", ".csv", ".npz"}) {
     if (Path path = folder / absl::StrCat(stem, ending); IsFile(path)) return path;
   }
   return std::nullopt;
@@ -51,11 +114,15 @@ absl::Status AddOgbSplits(const Path& folder, const std::string& wanted, GnnImpo
 absl::Status AddOgbFiles(const ImportOptions& options, GnnImportRequest& request) {
   const bool is_raw = !IsFolder(Path(options.ogb) / "raw");
   const Path raw = is_raw ? Path(options.ogb) : Path(options.ogb) / "raw";
+  // In the binary layout, one archive holds all but the labels.
+  const bool is_binary = !FindTable(raw, "edge") && IsFile(raw / "data.npz");
   const auto find = [&](std::string_view stem, bool given, auto field) {
-    const std::optional<Path> path = FindTable(raw, stem);
+    const std::optional<Path> path = is_binary && stem != "node-label" ? raw / "data.npz" : FindTable(raw, stem);
     if (path && !given) *(request.*field)() = LocalFile(*path);
   };
-  if (!FindTable(raw, "edge")) return BadInput(options.ogb, " is not an OGB folder: it has no raw/edge.csv.gz");
+  if (!is_binary && !FindTable(raw, "edge")) {
+    return BadInput(options.ogb, " is not an OGB folder: it has no raw/edge.csv.gz or raw/data.npz");
+  }
   find("edge", request.has_edges(), &GnnImportRequest::mutable_edges);
   find("node-feat", request.has_features(), &GnnImportRequest::mutable_features);
   find("node-label", request.has_labels(), &GnnImportRequest::mutable_labels);
@@ -86,7 +153,7 @@ absl::Status AddSplit(const std::string& text, GnnImportRequest& request) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos) return BadInput(Quoted(text), " is not NAME=FILE, such as test=test_idx.npy");
   v1::GnnSplitFile& split = *request.add_splits();
-  *split.mutable_nodes() = LocalFile(text.substr(equals + 1));
+  RETURN_IF_ERROR(AddParts(text.substr(equals + 1), *split.mutable_nodes(), *split.mutable_more_nodes()));
   return IntoName(*split.mutable_name())(text.substr(0, equals));
 }
 
@@ -98,11 +165,12 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
                                     "orrery gnn import --name products --ogb ogbn_products --undirected");
   const auto options = std::make_shared<ImportOptions>();
   GnnImportRequest& request = options->request;
-  const auto file = [&](const char* name, const char* help, v1::InputFile* (GnnImportRequest::*field)()) {
-    command.Option(name, "FILE", help, [&request, field](const std::string& path) {
-      *(request.*field)() = LocalFile(path);
-      return absl::OkStatus();
+  const auto file = [&](const char* name, const char* help, v1::InputFile* (GnnImportRequest::*first)(),
+                        MoreFiles* (GnnImportRequest::*more)()) {
+    command.Option(name, "PATH", help, [&request, first, more](const std::string& path) {
+      return AddParts(path, *(request.*first)(), *(request.*more)());
     });
+    command.Repeatable();
   };
   command.Option("--name", "NAME", "What to call it; a graph of this name is replaced",
                  IntoName(*request.mutable_name()));
@@ -110,26 +178,38 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
   command.Option("--partitions", "N", "How many partitions [as the budget needs]",
                  Parsed(ParseCount, [&request](uint32_t count) { request.set_partitions(count); }));
 
-  command.Section("Files: .npy, or text that may be gzipped");
-  command.Option("--edges", "FILE", "Pairs of source and target; repeatable", [&request](const std::string& path) {
-    *(request.has_edges() ? request.add_more_edges() : request.mutable_edges()) = LocalFile(path);
-    return absl::OkStatus();
-  });
-  command.Repeatable();
-  file("--features", "One row a node", &GnnImportRequest::mutable_features);
-  file("--labels", "A class for each node, or pairs of id and class", &GnnImportRequest::mutable_labels);
+  command.Section("Files: Parquet, .npy, .npz or text. Name a folder, or repeat an option, for several parts");
+  file("--edges", "Pairs of source and target", &GnnImportRequest::mutable_edges,
+       &GnnImportRequest::mutable_more_edges);
+  file("--features", "One row a node", &GnnImportRequest::mutable_features, &GnnImportRequest::mutable_more_features);
+  file("--labels", "A class or a one-hot row for each node, or pairs of id and class",
+       &GnnImportRequest::mutable_labels, &GnnImportRequest::mutable_more_labels);
   command.Option("--split", "NAME=FILE", "Ids or a mask of nodes on which to report accuracy; repeatable",
                  [&request](const std::string& text) { return AddSplit(text, request); });
-  file("--node-ids", "The id of each feature row [0, 1, 2 and so on]", &GnnImportRequest::mutable_node_ids);
-  command.Flag("--id-column", "The features' first column holds the ids",
-               [&request](bool on) { request.set_id_column(on); });
+  file("--node-ids", "The id of each feature row [0, 1, 2 and so on]", &GnnImportRequest::mutable_node_ids,
+       &GnnImportRequest::mutable_more_node_ids);
   command.Option("--ogb", "DIR", "An OGB data set, for the files that are not given", options->ogb);
   command.Option("--ogb-split", "NAME", "Which folder of its split/, if it has several", options->ogb_split);
 
+  command.Section("Columns: by name, or without a header by number from 1");
+  command.Option("--edge-columns", "SOURCE,TARGET", "Of the edges", IntoNames(*request.mutable_edge_columns()));
+  command.Option("--node-id-column", "NAME", "The features' column of ids",
+                 IntoName(*request.mutable_node_id_column()));
+  command.Flag("--id-column", "That is their first column", [&request](bool on) { request.set_id_column(on); });
+  command.Option("--feature-columns", "A,B,C..Z", "The features, in the model's order [all but ids and labels]",
+                 IntoNames(*request.mutable_feature_columns()));
+  command.Option("--label-column", "NAME", "The classes, in the labels or else in the features",
+                 IntoName(*request.mutable_label_column()));
+
   command.Section("Edges");
-  file("--edge-weights", "A weight for each edge", &GnnImportRequest::mutable_edge_weights);
+  command.Option("--edge-weights", "FILE_OR_COLUMN", "A weight for each edge, or the edges' column of weights",
+                 [&request](const std::string& text) { return AddWeights(text, request); });
+  command.Repeatable();
+  command.Flag("--drop-unknown-edges", "Leave out, and count, the edges that name an unknown node",
+               [&request](bool on) { request.set_drop_unknown_edges(on); });
   command.Flag("--undirected", "Add the reverse of every edge", [&request](bool on) { request.set_undirected(on); });
-  command.Flag("--coalesce", "Keep one of each repeated edge", [&request](bool on) { request.set_coalesce(on); });
+  command.Flag("--coalesce", "Keep one of each repeated edge, and add up their weights",
+               [&request](bool on) { request.set_coalesce(on); });
   command.Action([&session, options] { return Import(session, *options); });
 }
 

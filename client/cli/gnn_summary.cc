@@ -54,6 +54,11 @@ std::string AccuracyOf(const v1::GnnAccuracy& split) { return split.nodes() > 0 
 std::string Summary(const v1::GnnImportResult& result) {
   const v1::GnnGraph& graph = result.graph();
   Rows facts = {{"partitions", absl::StrCat(graph.partitions())}, {"edge cut", FinePercent(graph.edge_cut())}};
+  if (result.dropped_edges() > 0) {
+    facts.push_back({"dropped", Counted(result.dropped_edges(), "edge") + " to or from unknown nodes"});
+  }
+  if (graph.weighted()) facts.push_back({"edge weights", "stored"});
+  if (graph.text_ids()) facts.push_back({"ids", "text"});
   if (graph.classes() > 0) facts.push_back({"classes", absl::StrCat(graph.classes())});
   if (!graph.splits().empty()) facts.push_back({"splits", absl::StrJoin(graph.splits(), ", ")});
   facts.push_back({"size", FormatBytes(graph.size_bytes())});
@@ -116,13 +121,18 @@ std::string Summary(const v1::ListGnnDataResponse& list) {
                       FinePercent(graph.edge_cut()), FormatBytes(graph.size_bytes()), When(graph.create_time())});
   }
   Rows sets = {{"name", "version", "graph", "model", "size", "published", "accuracy"}};
-  for (const v1::GnnEmbeddingSet& set : list.sets()) {
+  const auto add_set = [&](const v1::GnnEmbeddingSet& set, const std::string& name) {
     const auto split = [](std::string* out, const v1::GnnAccuracy& one) {
       absl::StrAppend(out, one.split(), " ", AccuracyOf(one));
     };
-    sets.push_back({set.name(), absl::StrCat(set.version()), absl::StrCat(set.graph(), " v", set.graph_version()),
+    sets.push_back({name, absl::StrCat(set.version()), absl::StrCat(set.graph(), " v", set.graph_version()),
                     ModelOf(set), FormatBytes(set.size_bytes()), When(set.create_time()),
                     absl::StrJoin(set.accuracy(), ", ", split)});
+  };
+  for (const v1::GnnEmbeddingSet& set : list.sets()) {
+    add_set(set, set.name());
+    const auto previous = std::ranges::find(list.previous_sets(), set.name(), &v1::GnnEmbeddingSet::name);
+    if (previous != list.previous_sets().end()) add_set(*previous, "  previous");
   }
   return absl::StrCat(
       list.graphs().empty() ? "There are no graphs.\n" : "Graphs\n" + Table("lrrrrrrrl", graphs),

@@ -1,1 +1,1 @@
-orrery_library(server_jobs PUBLIC server core storage wire PRIVATE gnn_graph gnn_records)
+orrery_library(server_jobs PUBLIC server core storage wire gnn_graph PRIVATE gnn_records)

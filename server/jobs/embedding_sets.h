@@ -1,7 +1,6 @@
-// Serves the published embedding sets by the users' own node ids.
+// The published embedding sets, of which those in use are kept open.
 #pragma once
 
-#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -12,27 +11,26 @@
 
 namespace orrery::v1 {
 class DeleteGnnDataRequest;
-class ExportEmbeddingsRequest;
-class ExportEmbeddingsResponse;
-class GetEmbeddingsRequest;
-class GetEmbeddingsResponse;
 class ListGnnDataResponse;
+class RollBackEmbeddingsRequest;
+class RollBackEmbeddingsResponse;
 }  // namespace orrery::v1
 
 namespace orrery::server {
 
-// Thread-safe. A call keeps the version that it starts with, even if that is replaced or deleted meanwhile.
+struct OpenSet;
+
+// Thread-safe.
 class EmbeddingSets {
  public:
-  using Send = std::function<absl::Status(const v1::ExportEmbeddingsResponse&)>;
-
-  // An export puts this much in order at a time.
-  static constexpr int64_t kExportWindowBytes = 32 << 20;
+  using SetPtr = std::shared_ptr<const OpenSet>;
 
   explicit EmbeddingSets(storage::Store& store) : store_(store) {}
 
-  absl::Status Get(const v1::GetEmbeddingsRequest& request, v1::GetEmbeddingsResponse& response);
-  absl::Status Export(const v1::ExportEmbeddingsRequest& request, const Send& send);
+  // The current version if `version` is 0. It stays usable even if it is replaced or deleted meanwhile.
+  absl::StatusOr<SetPtr> Open(const std::string& name, uint32_t version);
+
+  absl::Status RollBack(const v1::RollBackEmbeddingsRequest& request, v1::RollBackEmbeddingsResponse& response);
 
   // These two cover graphs as well.
   absl::Status List(v1::ListGnnDataResponse& response) const;
@@ -42,11 +40,7 @@ class EmbeddingSets {
   void Close(const std::string& name);
 
  private:
-  struct OpenSet;
-  using SetPtr = std::shared_ptr<const OpenSet>;
-
-  absl::StatusOr<SetPtr> Open(const std::string& name);
-  SetPtr FindOpen(const std::string& name);
+  SetPtr FindOpen(const std::string& name, uint32_t version);
 
   storage::Store& store_;
   std::mutex mutex_;

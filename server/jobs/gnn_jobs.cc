@@ -77,6 +77,7 @@ class GnnJob {
     std::optional<Outcome> outcome;
     const auto take = [&](const Record& record, const Path&) {
       if (record.job_id() == attempt_.job_id) outcome = record.outcome();
+      if (record.previous().job_id() == attempt_.job_id) outcome = record.previous().outcome();
       return absl::OkStatus();
     };
     if (absl::Status found = store_.gnn().Use(kind_, name_, take); !absl::IsNotFound(found)) RETURN_IF_ERROR(found);

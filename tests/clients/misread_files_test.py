@@ -195,7 +195,7 @@ def test_an_imported_table_holds_only_runs():
 def test_a_second_file_is_refused_where_one_counts():
     for command, first, second in [
         (("spot",), "--spot-instance-trace", "--spot-instance-trace"),
-        (("gnn", "import"), "--features", "--features"),
+        (("gnn", "import"), "--ogb", "--ogb"),
         (ALL_REDUCE, "--system", "--system-configuration"),
         (("simulate",), "--workload", "--workload-configuration"),
     ]:

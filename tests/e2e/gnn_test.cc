@@ -100,9 +100,9 @@ TEST_F(Gnn, ASetOutlivesItsGraphAndVersionsAreNeverGivenTwice) {
   EXPECT_EQ(box.Json<v1::GnnImportResult>(kImport).graph().version(), 3);
   ASSERT_THAT(box.Orrery(kInfer + "pyg/gcn.pt"), Succeeds());
   EXPECT_TRUE(IsClose(Exported(), NpyFloats(GnnData("gcn.npy"))));
-  EXPECT_THAT(box.Orrery("gnn get e 0 --set-version 1"), Exits(1, "has version 2, not 1"));
+  EXPECT_THAT(box.Orrery("gnn get e 0 --set-version 3"), Exits(1, "has version 2 and keeps 1, not 3"));
   EXPECT_THAT(box.Orrery("gnn list").out, AllOf(HasSubstr("g v3"), HasSubstr("GCN 20-36-36-3 with BatchNorm")));
-  EXPECT_EQ(Stored("embeddings").size(), 1);
+  EXPECT_EQ(Stored("embeddings").size(), 2);
   ASSERT_THAT(box.Orrery("gnn delete e"), Succeeds());
   EXPECT_THAT(box.Orrery("gnn get e 0"), Exits(2, "there is no embedding set"));
   EXPECT_THAT(Stored("embeddings"), IsEmpty());

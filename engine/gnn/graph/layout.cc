@@ -42,6 +42,7 @@ absl::StatusOr<Layout> Layout::Load(const Path& folder) {
                    .splits = {record.splits().begin(), record.splits().end()},
                    .unsigned_ids = record.unsigned_ids(),
                    .weighted = record.weighted()};
+  if (record.has_text_id_seed()) layout.text_id_seed = record.text_id_seed();
   for (const v1::PartRecord& part : record.parts()) {
     layout.parts.push_back({part.nodes(), part.reads_all(), {part.halo_from().begin(), part.halo_from().end()}});
   }
@@ -59,6 +60,7 @@ absl::Status Layout::Save(Workspace& workspace, const Path& folder) const {
   record.mutable_splits()->Assign(splits.begin(), splits.end());
   record.set_unsigned_ids(unsigned_ids);
   record.set_weighted(weighted);
+  if (text_id_seed) record.set_text_id_seed(*text_id_seed);
   for (const Part& part : parts) {
     v1::PartRecord& stored = *record.add_parts();
     stored.set_nodes(part.nodes);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ inline constexpr int kMostParts = 1024;
 inline constexpr int kMostSplits = 32;
 inline constexpr int64_t kMostNodes = 2'000'000'000;
 inline constexpr int64_t kWidestRow = 65'536;
+inline constexpr size_t kLongestId = 1024;
 
 // The floats, and the bytes, from one row of `width` values to the next.
 constexpr int StrideOf(int width) { return static_cast<int>(RoundUp(width, kRowAlignment)); }
@@ -83,6 +85,7 @@ struct Layout {
   std::vector<std::string> splits;
   bool unsigned_ids = false;
   bool weighted = false;
+  std::optional<uint64_t> text_id_seed;  // If the ids are text, which the ids file then holds the hashes of.
 
   int64_t nodes = 0;
   int64_t slots = 0;
@@ -104,5 +107,7 @@ inline constexpr const char* kLabelsFile = "labels";
 inline constexpr const char* kSlotsFile = "slots";
 inline constexpr const char* kIdsFile = "ids";
 inline constexpr const char* kIdOrderFile = "id-order";
+inline constexpr const char* kIdTextFile = "id-text";
+inline constexpr const char* kIdEndsFile = "id-ends";
 
 }  // namespace orrery::gnn

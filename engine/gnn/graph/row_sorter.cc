@@ -54,27 +54,29 @@ absl::Status RowSorter::Flush(int64_t window) {
   return absl::OkStatus();
 }
 
-absl::Status RowSorter::Finish(absl::FunctionRef<absl::Status(std::string_view)> use) {
-  for (int64_t window = 0; window < std::ssize(runs_); ++window) {
-    RETURN_IF_ERROR(Flush(window));
-    runs_[window].held.shrink_to_fit();
-  }
-  const Array<char> entries(window_rows_ * entry_bytes());
-  const Array<char> rows(window_rows_ * row_bytes_);
-  for (int64_t first = 0; first < nodes_; first += window_rows_) {
-    const int64_t count = std::min(window_rows_, nodes_ - first);
-    if (runs_[first / window_rows_].written != count * entry_bytes()) {
-      return absl::DataLossError("a node has no stored row");
+absl::StatusOr<std::string_view> RowSorter::NextWindow() {
+  const int64_t first = next_position_;
+  if (first == nodes_) return std::string_view();
+  if (first == 0) {
+    for (int64_t window = 0; window < std::ssize(runs_); ++window) {
+      RETURN_IF_ERROR(Flush(window));
+      runs_[window].held.shrink_to_fit();
     }
-    RETURN_IF_ERROR(ReadExactly(file_.get(), first * entry_bytes(), entries.data(), count * entry_bytes(), kFileName));
-    for (int64_t i = 0; i < count; ++i) {
-      uint32_t position = 0;
-      std::memcpy(&position, &entries[i * entry_bytes()], sizeof position);
-      std::memcpy(&rows[(position - first) * row_bytes_], &entries[i * entry_bytes()] + sizeof position, row_bytes_);
-    }
-    RETURN_IF_ERROR(use({rows.data(), static_cast<size_t>(count * row_bytes_)}));
+    entries_ = Array<char>(window_rows_ * entry_bytes());
+    rows_ = Array<char>(window_rows_ * row_bytes_);
   }
-  return absl::OkStatus();
+  const int64_t count = std::min(window_rows_, nodes_ - first);
+  if (runs_[first / window_rows_].written != count * entry_bytes()) {
+    return absl::DataLossError("a node has no stored row");
+  }
+  RETURN_IF_ERROR(ReadExactly(file_.get(), first * entry_bytes(), entries_.data(), count * entry_bytes(), kFileName));
+  for (int64_t i = 0; i < count; ++i) {
+    uint32_t position = 0;
+    std::memcpy(&position, &entries_[i * entry_bytes()], sizeof position);
+    std::memcpy(&rows_[(position - first) * row_bytes_], &entries_[i * entry_bytes()] + sizeof position, row_bytes_);
+  }
+  next_position_ += count;
+  return std::string_view(rows_.data(), count * row_bytes_);
 }
 
 }  // namespace orrery::gnn

@@ -9,7 +9,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "engine/gnn/graph/node_index.h"
 
 namespace orrery::gnn {
@@ -23,8 +22,8 @@ class RowSorter {
 
   absl::Status Add(uint32_t slot, const void* row);
 
-  // Gives whole rows, a window at a time. It is kDataLoss if a node has no row.
-  absl::Status Finish(absl::FunctionRef<absl::Status(std::string_view rows)> use);
+  // After the last Add(): whole rows, valid until the next call; none at the end. kDataLoss if a node has no row.
+  absl::StatusOr<std::string_view> NextWindow();
 
  private:
   struct Run {
@@ -42,6 +41,9 @@ class RowSorter {
   int64_t window_rows_ = 0;
   Array<uint32_t> position_plus_one_;  // By slot; 0 for padding, and once the row has come.
   std::vector<Run> runs_;
+  int64_t next_position_ = 0;
+  Array<char> entries_;
+  Array<char> rows_;
 };
 
 }  // namespace orrery::gnn

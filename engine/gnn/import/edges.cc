@@ -4,11 +4,16 @@
 #include <array>
 #include <cmath>
 
+#include "engine/gnn/import/columns.h"
+#include "orrery/v1/gnn.pb.h"
+
 namespace orrery::gnn {
 namespace {
 
 constexpr int64_t kBatch = 32'768;
-constexpr int64_t kMostColumns = 16;
+
+// In a list this long, a symmetry that one edge spoils is no accident.
+constexpr int64_t kLeastTellingEdges = 20;
 
 uint64_t Key(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
 
@@ -18,7 +23,7 @@ class ReverseSample {
  public:
   void Add(Edge edge) {
     const uint64_t hash = HashOf(edge.source, edge.target);
-    balance_ += edge.source < edge.target ? hash : -hash;
+    balance_ += BalanceOf(edge);
     if (hash > threshold_) return;
     keys_.push_back(Key(edge.source, edge.target));
     if (keys_.size() < kLargest) return;
@@ -29,6 +34,7 @@ class ReverseSample {
   }
 
   bool symmetric() const { return balance_ == 0; }
+  bool IsSymmetricWithout(Edge edge, int64_t times) const { return balance_ == times * BalanceOf(edge); }
 
   double Share() {
     Compact();
@@ -42,6 +48,12 @@ class ReverseSample {
 
   static uint64_t HashOf(uint32_t a, uint32_t b) { return Scramble(Key(std::min(a, b), std::max(a, b))); }
 
+  // That of the reverse is its negative.
+  static uint64_t BalanceOf(Edge edge) {
+    const uint64_t hash = HashOf(edge.source, edge.target);
+    return edge.source < edge.target ? hash : -hash;
+  }
+
   void Compact() {
     std::ranges::sort(keys_);
     keys_.erase(std::ranges::unique(keys_).begin(), keys_.end());
@@ -52,66 +64,151 @@ class ReverseSample {
   std::vector<uint64_t> keys_;
 };
 
-std::optional<int> FindColumn(const Table& table, std::initializer_list<std::string_view> names) {
-  for (size_t column = 0; column < table.header().size(); ++column) {
-    for (const std::string_view name : names) {
-      for (const std::string_view ending : {"", "id", "node", "nodeid"}) {
-        if (table.header()[column] == absl::StrCat(name, ending)) return column;
+absl::Status CheckWeights(const Table& table, std::span<const float> weights) {
+  const auto bad = std::ranges::find_if(weights, [](float weight) { return !std::isfinite(weight); });
+  if (bad == weights.end()) return absl::OkStatus();
+  return BadInput(table.Place(bad - weights.begin()), ": the weight is ", *bad);
+}
+
+// Reads the weights that have files of their own, in step with the edges.
+class WeightReader {
+ public:
+  explicit WeightReader(const Parts& parts) : parts_(parts) {}
+
+  // Fills `weights` as far as there are any.
+  absl::Status Read(std::span<float> weights) {
+    while (!weights.empty()) {
+      if (!table_) {
+        ASSIGN_OR_RETURN(table_, parts_.OpenNext(next_));
+        if (!table_) break;
+        ASSIGN_OR_RETURN(column_, FindOnlyColumn(*table_, "weights are one column"));
       }
+      const Table::Targets targets = {.value_columns = {&column_, 1}, .values = weights.data()};
+      ASSIGN_OR_RETURN(const int64_t count, table_->Read(std::ssize(weights), targets));
+      RETURN_IF_ERROR(CheckWeights(*table_, weights.first(count)));
+      total_ += count;
+      weights = weights.subspan(count);
+      if (!weights.empty()) table_.reset();
     }
+    return absl::OkStatus();
   }
-  return std::nullopt;
-}
 
-absl::StatusOr<std::array<int, 2>> SourceAndTarget(const Table& table, Warnings& warnings) {
-  const bool is_array = table.rows().has_value();
-  if (is_array && table.columns() != 2) {
-    return BadInput(table.name(), " has the shape [", *table.rows(), ", ", table.columns(),
-                    "]; edges must have the shape [2, E] or [E, 2]");
+  absl::Status CheckCount(int64_t edges) {
+    for (std::vector<float> rest(kBatch); table_ || next_ < parts_.files.size();) RETURN_IF_ERROR(Read(rest));
+    if (total_ == edges) return absl::OkStatus();
+    return BadInput(parts_.name(), " has ", total_, " weights, but there are ", edges, " edges");
   }
-  if (table.columns() == 1 || table.columns() > kMostColumns) {
-    return BadInput(table.name(), " has ", table.columns(), " values a row; an edge is a source and a target");
-  }
-  const int first = table.columns() > 2 && !table.header().empty() && table.header()[0].empty() ? 1 : 0;
-  const std::optional<int> source = FindColumn(table, {"source", "src", "from"});
-  const std::optional<int> target = FindColumn(table, {"target", "dst", "dest", "destination", "to"});
-  const std::array columns = source && target ? std::array{*source, *target} : std::array{first, first + 1};
-  if (table.columns() > first + 2) {
-    warnings.Add(table.name(), " has ", table.columns(), " columns; column ", columns[0] + 1,
-                 " is taken as the source and ", columns[1] + 1, " as the target, and the others are not used");
-  }
-  return columns;
-}
 
-struct EdgeTally {
-  int64_t count = 0;
-  int64_t loops = 0;
-  ReverseSample sample;
+ private:
+  const Parts& parts_;
+  size_t next_ = 0;
+  std::unique_ptr<Table> table_;
+  int column_ = 0;
+  int64_t total_ = 0;
 };
 
-absl::Status CopyEdges(Workspace& workspace, Table& table, std::array<int, 2> columns, const NodeIds& ids,
-                       StreamWriter& writer, EdgeTally& tally) {
-  std::vector<int64_t> ends(2 * kBatch);
-  std::vector<Edge> edges(kBatch);
-  int64_t total = 0;
-  for (int64_t count = kBatch; count == kBatch; total += count) {
-    workspace.progress("reading edges", table.rows() > 0 ? static_cast<double>(total) / *table.rows() : 0);
-    ASSIGN_OR_RETURN(count, table.Read(kBatch, {columns, ends.data()}));
-    for (int64_t row = 0; row < count; ++row) {
-      const Edge edge = edges[row] = {ids.Find(ends[2 * row]), ids.Find(ends[2 * row + 1])};
-      if (edge.source == NodeIds::kAbsent) return ids.Unknown(table, row, ends[2 * row]);
-      if (edge.target == NodeIds::kAbsent) return ids.Unknown(table, row, ends[2 * row + 1]);
-      if (edge.source == edge.target) {
-        ++tally.loops;
-      } else {
-        tally.sample.Add(edge);
-      }
+class EdgeReader {
+ public:
+  EdgeReader(const Parts& edges, const Parts& weights, const orrery::v1::GnnImportRequest& request, const NodeIds& ids)
+      : parts_(edges), request_(request), ids_(ids), weight_files_(weights) {}
+
+  absl::StatusOr<EdgeList> Run() {
+    Workspace& workspace = parts_.workspace;
+    ASSIGN_OR_RETURN(StreamWriter edges, StreamWriter::Create(workspace, workspace.folder / "edge-list"));
+    if (request_.has_edge_weights() || !request_.edge_weight_column().empty()) {
+      ASSIGN_OR_RETURN(weights_, StreamWriter::Create(workspace, workspace.folder / "edge-weights"));
     }
-    RETURN_IF_ERROR(writer.Append(edges.data(), count * Bytes{sizeof(Edge)}));
+    RETURN_IF_ERROR(parts_.ForEach([&](Table& table) { return Copy(table, edges); }));
+    if (request_.has_edge_weights()) RETURN_IF_ERROR(weight_files_.CheckCount(count_ + dropped_));
+    if (count_ == 0 && dropped_ > 0) return BadInput("no edge joins two known nodes; ", first_unknown_.message());
+    RETURN_IF_ERROR(CheckNumberedRows());
+    ASSIGN_OR_RETURN(BlockFile file, edges.Finish());
+    RemoveTree(file.path());
+    EdgeList list = {std::move(file), count_, dropped_, loops_, sample_.symmetric(), sample_.Share()};
+    if (weights_) {
+      ASSIGN_OR_RETURN(list.weights, weights_->Finish());
+      RemoveTree(list.weights->path());
+    }
+    return list;
   }
-  tally.count += total;
-  return absl::OkStatus();
-}
+
+ private:
+  absl::StatusOr<EdgeColumns> ColumnsOf(Table& table) {
+    if (request_.edge_columns().empty() && request_.edge_weight_column().empty()) table.TransposeIfRows(2);
+    if (!table.numbered_row().empty()) {
+      if (table.columns() == 3) return HeaderOrRow(table.numbered_row());
+      if (numbered_rows_++ == 0) first_numbered_row_ = table.numbered_row();
+    }
+    ASSIGN_OR_RETURN(EdgeColumns columns, FindEdgeColumns(table, request_, parts_.warnings));
+    // A file that was cut into pieces has its header only in the first.
+    if (table.header().empty() && !table.rows() && !reordered_by_.empty()) {
+      return BadInput(table.name(), " has no header, so its columns may or may not be those of ", reordered_by_);
+    }
+    if (!table.header().empty() && columns.ends != std::array{0, 1}) reordered_by_ = table.name();
+    return columns;
+  }
+
+  absl::Status Copy(Table& table, StreamWriter& writer) {
+    ASSIGN_OR_RETURN(const EdgeColumns columns, ColumnsOf(table));
+    NodeReader reader(table, columns.ends, ids_);
+    std::vector<Edge> edges(NodeReader::kBatch);
+    std::vector<float> weights(NodeReader::kBatch);
+    for (int64_t count = NodeReader::kBatch, done = 0; count == NodeReader::kBatch; done += count) {
+      parts_.workspace.progress("reading edges", table.rows() > 0 ? static_cast<double>(done) / *table.rows() : 0);
+      ASSIGN_OR_RETURN(count, reader.Read(columns.weight, columns.weight.empty() ? nullptr : weights.data()));
+      const std::span<float> read = std::span(weights).first(weights_ ? count : 0);
+      RETURN_IF_ERROR(columns.weight.empty() ? weight_files_.Read(read) : CheckWeights(table, read));
+      int64_t kept = 0;
+      for (int64_t row = 0; row < count; ++row) {
+        const Edge edge = {reader.PositionAt(2 * row), reader.PositionAt(2 * row + 1)};
+        if (edge.source == NodeIds::kAbsent || edge.target == NodeIds::kAbsent) {
+          if (dropped_++ == 0) first_unknown_ = reader.Unknown(2 * row + (edge.source == NodeIds::kAbsent ? 0 : 1));
+          if (request_.drop_unknown_edges()) continue;
+          return BadInput(first_unknown_.message(), ". To leave out such edges, give --drop-unknown-edges");
+        }
+        if (edge.source == edge.target) {
+          ++loops_;
+        } else {
+          sample_.Add(edge);
+        }
+        weights[kept] = weights[row];
+        edges[kept++] = edge;
+      }
+      count_ += kept;
+      RETURN_IF_ERROR(writer.Append(edges.data(), kept * Bytes{sizeof(Edge)}));
+      if (weights_) RETURN_IF_ERROR(weights_->Append(weights.data(), kept * Bytes{sizeof(float)}));
+    }
+    return absl::OkStatus();
+  }
+
+  // Many true lists start with "0,1", so only the other edges can show that it is a header.
+  absl::Status CheckNumberedRows() {
+    if (numbered_rows_ == 0 || request_.has_edge_count() || request_.has_edge_weights() || sample_.symmetric()) {
+      return absl::OkStatus();
+    }
+    const Edge edge =
+        ids_.are_text() ? Edge{ids_.Find("0"), ids_.Find("1")} : Edge{ids_.Find(int64_t{0}), ids_.Find(int64_t{1})};
+    if (count_ > kLeastTellingEdges && sample_.IsSymmetricWithout(edge, numbered_rows_)) {
+      return HeaderOrRow(first_numbered_row_);
+    }
+    parts_.warnings.Add(first_numbered_row_, ": '0,1' was taken as an edge; remove it if it is a header from pandas");
+    return absl::OkStatus();
+  }
+
+  const Parts& parts_;
+  const orrery::v1::GnnImportRequest& request_;
+  const NodeIds& ids_;
+  WeightReader weight_files_;
+  std::optional<StreamWriter> weights_;
+  int64_t count_ = 0;
+  int64_t dropped_ = 0;
+  int64_t loops_ = 0;
+  ReverseSample sample_;
+  absl::Status first_unknown_;
+  int64_t numbered_rows_ = 0;
+  std::string first_numbered_row_;
+  std::string reordered_by_;
+};
 
 }  // namespace
 
@@ -150,39 +247,9 @@ absl::Status EdgeList::ScanWeights(bool add_reverses, absl::FunctionRef<void(std
   return status;
 }
 
-absl::Status ReadWeights(Workspace& workspace, Table& table, EdgeList& edges) {
-  if (table.columns() > 1) return BadInput(table.name(), " has ", table.columns(), " columns; weights are one column");
-  ASSIGN_OR_RETURN(StreamWriter writer, StreamWriter::Create(workspace, workspace.folder / "edge-weights"));
-  std::vector<float> weights(kBatch);
-  int64_t total = 0;
-  for (int64_t count = kBatch; count == kBatch; total += count) {
-    ASSIGN_OR_RETURN(count, table.Read(kBatch, {.values = weights.data()}));
-    for (int64_t row = 0; row < count; ++row) {
-      if (!std::isfinite(weights[row])) return BadInput(table.Place(row), ": the weight is ", weights[row]);
-    }
-    RETURN_IF_ERROR(writer.Append(weights.data(), count * Bytes{sizeof(float)}));
-  }
-  if (total != edges.count) {
-    return BadInput(table.name(), " has ", total, " weights, but there are ", edges.count, " edges");
-  }
-  ASSIGN_OR_RETURN(edges.weights, writer.Finish());
-  RemoveTree(edges.weights->path());
-  return absl::OkStatus();
-}
-
-absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, std::span<const Input> files, const NodeIds& ids,
-                                   Warnings& warnings) {
-  ASSIGN_OR_RETURN(StreamWriter writer, StreamWriter::Create(workspace, workspace.folder / "edge-list"));
-  EdgeTally tally;
-  for (const Input& input : files) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<Table> table, OpenTable(workspace, input, warnings));
-    table->TransposeIfRows(2);
-    ASSIGN_OR_RETURN(const auto columns, SourceAndTarget(*table, warnings));
-    RETURN_IF_ERROR(CopyEdges(workspace, *table, columns, ids, writer, tally));
-  }
-  ASSIGN_OR_RETURN(BlockFile file, writer.Finish());
-  RemoveTree(file.path());
-  return EdgeList{std::move(file), tally.count, tally.loops, tally.sample.symmetric(), tally.sample.Share()};
+absl::StatusOr<EdgeList> ReadEdges(const Parts& edges, const Parts& weights,
+                                   const orrery::v1::GnnImportRequest& request, const NodeIds& ids) {
+  return EdgeReader(edges, weights, request, ids).Run();
 }
 
 }  // namespace orrery::gnn

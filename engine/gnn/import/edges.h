@@ -19,17 +19,15 @@ struct EdgeList {
 
   BlockFile file;
   int64_t count = 0;
+  int64_t dropped = 0;  // Not in the count.
   int64_t loops = 0;
   bool symmetric = false;            // Each edge is listed as often as its reverse.
   double reverse_share = 1;          // Of the distinct edges other than loops, those that have a reverse.
   std::optional<BlockFile> weights;  // A float32 for each edge.
 };
 
-// Joins the edges of `files`, which it opens one at a time.
-absl::StatusOr<EdgeList> ReadEdges(Workspace& workspace, std::span<const Input> files, const NodeIds& ids,
-                                   Warnings& warnings);
-
-// Gives the edges the weights in the one column of `table`.
-absl::Status ReadWeights(Workspace& workspace, Table& table, EdgeList& edges);
+// `weights` has files only if the request has. Without drop_unknown_edges, an unknown node is an error.
+absl::StatusOr<EdgeList> ReadEdges(const Parts& edges, const Parts& weights,
+                                   const orrery::v1::GnnImportRequest& request, const NodeIds& ids);
 
 }  // namespace orrery::gnn

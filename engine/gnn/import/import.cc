@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "engine/gnn/import/columns.h"
 #include "engine/gnn/import/edges.h"
 #include "engine/gnn/import/labels.h"
 #include "engine/gnn/import/store.h"
@@ -31,6 +32,8 @@ constexpr int64_t kLargestUsualPart = 262'144;
 constexpr double kAlmostNoReverses = 0.05;
 constexpr double kMostlyReverses = 0.5;
 
+const std::vector<std::string> kEdgeArrays = {"edge_index", "edges"};
+
 class Importer {
  public:
   Importer(const GnnImportRequest& request, const Path& graph, Workspace& workspace)
@@ -55,14 +58,35 @@ class Importer {
     if (!request_.has_edges() || !request_.has_features()) return BadInput("a graph needs both edges and features");
     if (request_.partitions() > kMostParts) return OverLimit("a graph may have at most ", kMostParts, " partitions");
     if (request_.splits_size() > kMostSplits) return OverLimit("a graph may have at most ", kMostSplits, " splits");
-    if (request_.splits_size() > 0 && !request_.has_labels()) return BadInput("splits are of no use without --labels");
-    if (request_.id_column() && request_.has_node_ids()) return BadInput("give --node-ids or --id-column, not both");
+    if (request_.splits_size() > 0 && !has_labels()) return BadInput("splits are of no use without --labels");
+    if (int{request_.id_column()} + int{request_.has_node_ids()} + int{!request_.node_id_column().empty()} > 1) {
+      return BadInput("give only one of --node-ids, --id-column and --node-id-column");
+    }
+    if (!request_.edge_columns().empty() && request_.edge_columns_size() != 2) {
+      return BadInput("--edge-columns takes two columns, the source's and the target's");
+    }
+    if (request_.has_edge_weights() && !request_.edge_weight_column().empty()) {
+      return BadInput("give the edges' weights as a file or as a column, not both");
+    }
+    if ((!request_.more_labels().empty() && !request_.has_labels()) ||
+        (!request_.more_node_ids().empty() && !request_.has_node_ids()) ||
+        (!request_.more_edge_weights().empty() && !request_.has_edge_weights())) {
+      return BadInput("the request has further parts of an input whose first part it lacks");
+    }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::unique_ptr<Table>> Open(const InputFile& file) {
-    return OpenTable(workspace_, {file.name(), file.server_path()}, warnings_);
+  bool has_labels() const { return request_.has_labels() || !request_.label_column().empty(); }
+
+  Parts PartsOf(const InputFile& first, const google::protobuf::RepeatedPtrField<InputFile>& more, TableHints hints) {
+    hints.is_heading = IsUsualHeading;
+    Parts parts = {workspace_, warnings_, {}, std::move(hints)};
+    if (!first.server_path().empty()) parts.files.push_back({first.name(), first.server_path()});
+    for (const InputFile& file : more) parts.files.push_back({file.name(), file.server_path()});
+    return parts;
   }
+
+  Parts Features() { return PartsOf(request_.features(), request_.more_features(), FeatureHints(request_)); }
 
   // Refuses what cannot fit, and divides the budget.
   absl::Status Admit(int64_t nodes, int64_t width, int64_t longest_list = 0) {
@@ -78,62 +102,71 @@ class Importer {
   // At least this much is on disk at once: the checked inputs, and then the stored graph without its halos.
   absl::Status CheckDisk(int64_t nodes, int64_t width, int64_t listed_edges, bool features_written) const {
     const Bytes rows = nodes * RowBytes(static_cast<int>(std::min(width, kWidestRow)));
-    const Bytes lists = listed_edges * (request_.undirected() ? 2 : 1) * Bytes{sizeof(uint32_t)};
-    const Bytes peak = lists + std::max(rows, listed_edges * Bytes{sizeof(Edge)});
+    const Bytes weight = request_.has_edge_weights() || !request_.edge_weight_column().empty() ? sizeof(float) : 0;
+    const Bytes lists = listed_edges * (request_.undirected() ? 2 : 1) * (Bytes{sizeof(uint32_t)} + weight);
+    const Bytes peak = lists + std::max(rows, listed_edges * (Bytes{sizeof(Edge)} + weight));
     return workspace_.RequireDisk(peak + (features_written ? 0 : rows), "import this graph");
   }
 
+  // As far as the files' headers tell it.
+  absl::Status AdmitBeforeReading(int64_t& listed_edges) {
+    const auto any_line = [](std::span<const std::string_view>, bool) { return true; };  // The ids are not known yet.
+    RETURN_IF_ERROR(
+        PartsOf(request_.edges(), request_.more_edges(), {kEdgeArrays, any_line}).ForEach([&](Table& table) {
+          table.TransposeIfRows(2);
+          listed_edges += table.rows().value_or(0);
+          return absl::OkStatus();
+        }));
+    int64_t nodes = 0;
+    int64_t width = 0;
+    const auto measure = [&](Table& table) -> absl::Status {
+      ASSIGN_OR_RETURN(const NodeColumns columns, FindFeatureColumns(table, request_));
+      nodes += std::min(table.rows().value_or(0), kMostNodes + 1);
+      width = std::ssize(columns.values);
+      return absl::OkStatus();
+    };
+    RETURN_IF_ERROR(Features().ForEach(measure));
+    RETURN_IF_ERROR(Admit(nodes, width));
+    return CheckDisk(nodes, width, listed_edges, false);
+  }
+
   absl::Status ReadInputs() {
-    std::vector<Input> edge_files = {{request_.edges().name(), request_.edges().server_path()}};
-    for (const InputFile& file : request_.more_edges()) edge_files.push_back({file.name(), file.server_path()});
-    int64_t listed_edges = 0;
-    for (const Input& file : edge_files) {
-      ASSIGN_OR_RETURN(const std::unique_ptr<Table> edges, Table::Open(workspace_, file));
-      edges->TransposeIfRows(2);
-      listed_edges += edges->rows().value_or(0);
-    }
-    ASSIGN_OR_RETURN(const NodeIds ids, ReadNodes(listed_edges));
+    ASSIGN_OR_RETURN(const NodeIds ids, ReadNodes());
     if (request_.partitions() > ids.nodes()) {
       return BadInput("a graph of ", ids.nodes(), " nodes cannot have ", request_.partitions(), " partitions");
     }
-    RETURN_IF_ERROR(CheckCount(request_.node_count(), ids.nodes(), request_.features(), "rows"));
-    if (request_.has_labels()) RETURN_IF_ERROR(ReadLabelsAndSplits(ids));
-    ASSIGN_OR_RETURN(edges_, ReadEdges(workspace_, edge_files, ids, warnings_));
-    RETURN_IF_ERROR(CheckCount(request_.edge_count(), edges_->count, request_.edges(), "edges"));
-    if (request_.has_edge_weights()) {
-      ASSIGN_OR_RETURN(const std::unique_ptr<Table> weights, Open(request_.edge_weights()));
-      RETURN_IF_ERROR(ReadWeights(workspace_, *weights, *edges_));
-    }
+    RETURN_IF_ERROR(CheckCount(request_.node_count(), "num_nodes_list", ids.nodes(), request_.features(), "rows"));
+    if (has_labels()) RETURN_IF_ERROR(ReadLabelsAndSplits(ids));
+    const Parts edges = PartsOf(request_.edges(), request_.more_edges(), ids.Hints(kEdgeArrays));
+    const Parts weights = PartsOf(request_.edge_weights(), request_.more_edge_weights(), {{"edge_weight"}});
+    ASSIGN_OR_RETURN(edges_, ReadEdges(edges, weights, request_, ids));
+    dropped_edges_ = edges_->dropped;
+    const int64_t listed = edges_->count + dropped_edges_;
+    RETURN_IF_ERROR(CheckCount(request_.edge_count(), "num_edges_list", listed, request_.edges(), "edges"));
     reverse_share_ = edges_->reverse_share;
     WarnAboutDirection();
     return absl::OkStatus();
   }
 
-  absl::StatusOr<NodeIds> ReadNodes(int64_t listed_edges) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Table> table, Open(request_.features()));
-    if (table->rows()) RETURN_IF_ERROR(Admit(*table->rows(), table->columns()));
-    RETURN_IF_ERROR(CheckDisk(table->rows().value_or(0), table->columns(), listed_edges, false));
-    const bool id_column = request_.id_column() || HasIdColumn(*table);
-    if (id_column && request_.has_node_ids()) {
-      return BadInput(table->name(), " has ids in its first column, so leave out --node-ids");
-    }
-    ASSIGN_OR_RETURN(features_, ReadFeatures(workspace_, *table, id_column, graph_ / kIdsFile));
+  absl::StatusOr<NodeIds> ReadNodes() {
+    int64_t listed_edges = 0;
+    RETURN_IF_ERROR(AdmitBeforeReading(listed_edges));
+    std::optional<IdWriter> ids;
+    ASSIGN_OR_RETURN(features_, ReadFeatures(Features(), request_, graph_, ids));
     layout_.features = features_->width;
     RETURN_IF_ERROR(Admit(features_->nodes, features_->width));
     RETURN_IF_ERROR(CheckDisk(features_->nodes, features_->width, listed_edges, true));
-    if (request_.has_node_ids()) {
-      ASSIGN_OR_RETURN(table, Open(request_.node_ids()));
-      RETURN_IF_ERROR(CopyIds(workspace_, *table, features_->nodes, graph_ / kIdsFile));
-    } else if (!id_column) {
-      return NodeIds(features_->nodes);
-    }
-    layout_.unsigned_ids = table->has_unsigned_ids();
-    return NodeIds::Load(workspace_, graph_, features_->nodes, *table);
+    if (ids) return ids->Finish(Features().name(), layout_);
+    if (!request_.has_node_ids()) return NodeIds(features_->nodes);
+    const Parts list = PartsOf(request_.node_ids(), request_.more_node_ids(), {{"node_ids", "ids"}});
+    ASSIGN_OR_RETURN(ids, ReadIdList(list, features_->nodes, graph_));
+    return ids->Finish(list.name(), layout_);
   }
 
-  absl::Status CheckCount(const InputFile& file, int64_t actual, const InputFile& counted, std::string_view things) {
+  absl::Status CheckCount(const InputFile& file, const std::string& array, int64_t actual, const InputFile& counted,
+                          std::string_view things) {
     if (file.server_path().empty()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const std::unique_ptr<Table> table, Open(file));
+    ASSIGN_OR_RETURN(const auto table, Table::Open(workspace_, {file.name(), file.server_path()}, {{array}}));
     std::array<int64_t, 2> counts = {};
     ASSIGN_OR_RETURN(const int64_t rows, table->columns() == 1 ? table->Read(2, {std::array{0}, counts.data()}) : 0);
     if (rows != 1) return BadInput(file.name(), " must hold one number; a set of several graphs cannot be imported");
@@ -144,14 +177,16 @@ class Importer {
   // They wait on disk until the slots are known.
   absl::Status ReadLabelsAndSplits(const NodeIds& ids) {
     const Array<Label> labels(ids.nodes());
-    ASSIGN_OR_RETURN(std::unique_ptr<Table> table, Open(request_.labels()));
-    ASSIGN_OR_RETURN(layout_.classes, ReadLabels(*table, ids, labels));
+    const Parts own = PartsOf(request_.labels(), request_.more_labels(), ids.Hints({"node_label", "y", "labels"}));
+    ASSIGN_OR_RETURN(layout_.classes, ReadLabels(request_.has_labels() ? own : Features(), request_, ids, labels));
     for (const orrery::v1::GnnSplitFile& split : request_.splits()) {
       if (split.name().empty() || std::ranges::count(layout_.splits, split.name()) > 0) {
         return BadInput("each split needs a name of its own, which ", Quoted(split.name()), " is not");
       }
-      ASSIGN_OR_RETURN(table, Open(split.nodes()));
-      RETURN_IF_ERROR(ReadSplit(*table, ids, static_cast<int>(layout_.splits.size()), labels));
+      if (!split.has_nodes()) return BadInput("the split ", Quoted(split.name()), " names no file");
+      Parts parts = PartsOf(split.nodes(), split.more_nodes(), ids.Hints({split.name(), split.name() + "_mask"}));
+      parts.hints.one_column = ids.are_text();
+      RETURN_IF_ERROR(ReadSplit(parts, ids, static_cast<int>(layout_.splits.size()), labels));
       layout_.splits.push_back(split.name());
     }
     return SaveBytes(workspace_, graph_ / kLabelsFile, labels.data(), labels.bytes());
@@ -227,7 +262,7 @@ class Importer {
   }
 
   absl::Status StoreLabels(const Array<uint32_t>& slot_of) {
-    if (!request_.has_labels()) return absl::OkStatus();
+    if (!has_labels()) return absl::OkStatus();
     ASSIGN_OR_RETURN(const Array<Label> labels, LoadArray<Label>(workspace_, graph_ / kLabelsFile, layout_.nodes));
     const Array<Label> by_slot(layout_.slots);
     for (int64_t position = 0; position < layout_.nodes; ++position) by_slot[slot_of[position]] = labels[position];
@@ -245,6 +280,8 @@ class Importer {
     graph.mutable_splits()->Assign(layout_.splits.begin(), layout_.splits.end());
     graph.set_partitions(layout_.parts.size());
     graph.set_edge_cut(layout_.edge_cut());
+    graph.set_text_ids(layout_.text_id_seed.has_value());
+    result.set_dropped_edges(dropped_edges_);
     graph.set_weighted(layout_.weighted);
     graph.set_reverse_share(reverse_share_);
     warnings_.CopyTo(result);
@@ -259,6 +296,7 @@ class Importer {
   std::optional<FeatureRows> features_;
   std::optional<EdgeList> edges_;
   double reverse_share_ = 0;
+  int64_t dropped_edges_ = 0;
   Layout layout_;
 };
 

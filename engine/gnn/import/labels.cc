@@ -1,75 +1,121 @@
 #include "engine/gnn/import/labels.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <vector>
+
+#include "engine/gnn/import/columns.h"
 
 namespace orrery::gnn {
 namespace {
 
-constexpr int64_t kLabelBatch = 65'536;
-constexpr std::array kLabelColumn = {0};
+constexpr int64_t kLabelValues = 32'768;
+
+bool IsBit(float value) { return value == 0 || value == 1; }
+
+// Three rows of only 0 and 1 cannot be ids with their classes.
+absl::StatusOr<bool> AreRowsOfTwoBits(const Parts& parts) {
+  std::vector<float> values(kLabelValues);
+  int64_t total = 0;
+  const absl::Status read = parts.ForEach([&](Table& table) -> absl::Status {
+    if (table.columns() != 2) return BadInput();
+    for (int64_t count = kLabelValues / 2; count == kLabelValues / 2; total += count) {
+      ASSIGN_OR_RETURN(count, table.Read(kLabelValues / 2, {.values = values.data()}));
+      if (!std::ranges::all_of(std::span(values).first(2 * count), IsBit)) return BadInput();
+    }
+    return absl::OkStatus();
+  });
+  if (!absl::IsInvalidArgument(read)) RETURN_IF_ERROR(read);
+  return read.ok() && total > 2;
+}
+
+// The class plus one, or 0 for none.
+absl::StatusOr<uint32_t> ClassIn(std::span<const float> values, const Table& table, int64_t row) {
+  if (values.size() > 1) {
+    const auto ones = std::ranges::count(values, 1.0F);
+    if (ones > 1 || !std::ranges::all_of(values, IsBit)) {
+      return BadInput(table.Place(row), ": these ", values.size(), " columns are not one-hot, and a node has one class",
+                      table.header().empty() ? "" : "; name its column with --label-column");
+    }
+    return ones == 0 ? 0 : std::ranges::find(values, 1.0F) - values.begin() + 1;
+  }
+  if (std::isnan(values[0]) || values[0] < 0) return 0;
+  const std::optional<int64_t> label = ExactId(values[0], std::numeric_limits<float>::digits);
+  if (!label) return BadInput(table.Place(row), ": ", values[0], " is not the number of a class");
+  return *label + 1;
+}
 
 }  // namespace
 
-absl::StatusOr<int> ReadLabels(Table& table, const NodeIds& ids, const Array<Label>& labels) {
-  if (table.columns() != 1 && table.columns() != 2) {
-    return BadInput(table.name(), " has ", table.columns(),
-                    " columns; it must hold a class, or an id and a class, a row");
-  }
-  const int id_columns = static_cast<int>(table.columns()) - 1;
-  std::vector<int64_t> nodes(kLabelBatch);
-  std::vector<float> values(kLabelBatch);
-  const Table::Targets targets = {std::span(kLabelColumn).first(id_columns), nodes.data(), id_columns, values.data()};
+absl::StatusOr<int> ReadLabels(const Parts& parts, const orrery::v1::GnnImportRequest& request, const NodeIds& ids,
+                               const Array<Label>& labels) {
+  ASSIGN_OR_RETURN(const bool two_bits, AreRowsOfTwoBits(parts));
   uint32_t classes = 0;
-  int64_t total = 0;
-  for (int64_t count = kLabelBatch; count == kLabelBatch; total += count) {
-    ASSIGN_OR_RETURN(count, table.Read(kLabelBatch, targets));
-    for (int64_t row = 0; row < count; ++row) {
-      const int64_t position = id_columns > 0 ? ids.Find(nodes[row]) : total + row;
-      if (id_columns > 0 && position == NodeIds::kAbsent) return ids.Unknown(table, row, nodes[row]);
-      if (position >= ids.nodes() || std::isnan(values[row]) || values[row] < 0) continue;
-      const std::optional<int64_t> label = ExactId(values[row], std::numeric_limits<float>::digits);
-      if (!label) return BadInput(table.Place(row), ": ", values[row], " is not the number of a class");
-      uint32_t& stored = labels[position].class_plus_one;
-      if (stored != 0 && stored != *label + 1) {
-        return BadInput(table.Place(row), ": node ", nodes[row], " has two labels; two columns are an id and a class");
+  int64_t in_order = 0;  // Rows without ids.
+  bool has_ids = false;
+  std::string numbered_row;
+  const auto read_part = [&](Table& table) -> absl::Status {
+    ASSIGN_OR_RETURN(NodeColumns columns, FindLabelColumns(table, request));
+    if (table.columns() == 2 && columns.values.size() == 2 && !two_bits) columns = {{0}, {1}};
+    const bool by_id = !columns.id.empty();
+    has_ids |= by_id;
+    if (numbered_row.empty()) numbered_row = table.numbered_row();
+    const int64_t width = std::ssize(columns.values);
+    if (width > 1) classes = std::max<uint32_t>(classes, width);
+    const int64_t batch = CeilDiv(kLabelValues / 2, width);
+    std::vector<float> values(batch * width);
+    NodeReader reader(table, columns.id, ids, batch);
+    for (int64_t count = batch; count == batch;) {
+      ASSIGN_OR_RETURN(count, reader.Read(columns.values, values.data()));
+      for (int64_t row = 0; row < count; ++row) {
+        const int64_t position = by_id ? reader.PositionAt(row) : in_order++;
+        if (by_id && position == NodeIds::kAbsent) return reader.Unknown(row);
+        ASSIGN_OR_RETURN(const uint32_t label, ClassIn(std::span(values).subspan(row * width, width), table, row));
+        if (position >= ids.nodes() || label == 0) continue;
+        uint32_t& stored = labels[position].class_plus_one;
+        if (by_id && stored != 0 && stored != label) {
+          return BadInput(table.Place(row), ": node ", reader.IdAt(row), " has two labels");
+        }
+        stored = label;
+        classes = std::max(classes, label);
       }
-      stored = *label + 1;
-      classes = std::max(classes, stored);
     }
-  }
-  if (id_columns == 0 && total != ids.nodes()) {
-    return BadInput(table.name(), " has ", total, " labels, but the features have ", ids.nodes(), " rows");
-  }
-  return classes;
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(parts.ForEach(read_part));
+  if (in_order == (has_ids ? 0 : ids.nodes())) return classes;
+  if (has_ids) return BadInput(parts.name(), " has ids in some of its files, but not in all");
+  return BadInput(parts.name(), " has ", in_order, " labels, but the features have ", ids.nodes(), " rows",
+                  in_order > ids.nodes() && !numbered_row.empty() ? ". Is this a header: " + numbered_row + "?" : "");
 }
 
-absl::Status ReadSplit(Table& table, const NodeIds& ids, int split, const Array<Label>& labels) {
-  if (table.columns() > 1) {
-    return BadInput(table.name(), " has ", table.columns(), " columns; a split is one column of ids, or a mask");
-  }
+absl::Status ReadSplit(const Parts& parts, const NodeIds& ids, int split, const Array<Label>& labels) {
   // Only the end shows which it is, so both readings are kept until then.
   std::vector<bool> listed(ids.nodes());
   std::vector<bool> masked(ids.nodes());
   bool only_bits = true;
   absl::Status first_unknown;
-  std::vector<int64_t> values(kLabelBatch);
   int64_t total = 0;
-  for (int64_t count = kLabelBatch; count == kLabelBatch; total += count) {
-    ASSIGN_OR_RETURN(count, table.Read(kLabelBatch, {kLabelColumn, values.data()}));
-    for (int64_t row = 0; row < count; ++row) {
-      only_bits &= values[row] == 0 || values[row] == 1;
-      if (total + row < ids.nodes()) masked[total + row] = values[row] == 1;
-      const uint32_t position = ids.Find(values[row]);
-      if (position != NodeIds::kAbsent) listed[position] = true;
-      if (position == NodeIds::kAbsent && first_unknown.ok()) first_unknown = ids.Unknown(table, row, values[row]);
+  const auto read_part = [&](Table& table) -> absl::Status {
+    ASSIGN_OR_RETURN(const int column, FindOnlyColumn(table, "a split is one column of ids, or a mask"));
+    NodeReader reader(table, {&column, 1}, ids);
+    for (int64_t count = NodeReader::kBatch; count == NodeReader::kBatch; total += count) {
+      ASSIGN_OR_RETURN(count, reader.Read());
+      for (int64_t row = 0; row < count; ++row) {
+        const std::optional<int64_t> number = reader.NumberAt(row);
+        only_bits &= number == 0 || number == 1;
+        if (total + row < ids.nodes()) masked[total + row] = number == 1;
+        const uint32_t position = reader.PositionAt(row);
+        if (position != NodeIds::kAbsent) listed[position] = true;
+        if (position == NodeIds::kAbsent && first_unknown.ok()) first_unknown = reader.Unknown(row);
+      }
     }
-  }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(parts.ForEach(read_part));
   const bool is_mask = only_bits && total > 2;
   if (is_mask && total != ids.nodes()) {
-    return BadInput(table.name(), " is a mask of ", total, " nodes, but the features have ", ids.nodes(), " rows");
+    return BadInput(parts.name(), " is a mask of ", total, " nodes, but the features have ", ids.nodes(), " rows");
   }
   if (!is_mask) RETURN_IF_ERROR(first_unknown);
   for (int64_t position = 0; position < ids.nodes(); ++position) {

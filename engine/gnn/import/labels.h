@@ -6,10 +6,11 @@
 
 namespace orrery::gnn {
 
-// Reads a class for each node, or pairs of id and class. Returns the highest class plus one.
-absl::StatusOr<int> ReadLabels(Table& table, const NodeIds& ids, const Array<Label>& labels);
+// Reads a class or a one-hot row for each node, or either after an id. Returns the highest class plus one.
+absl::StatusOr<int> ReadLabels(const Parts& parts, const orrery::v1::GnnImportRequest& request, const NodeIds& ids,
+                               const Array<Label>& labels);
 
 // Reads ids or a mask, and gives those nodes the split's bit.
-absl::Status ReadSplit(Table& table, const NodeIds& ids, int split, const Array<Label>& labels);
+absl::Status ReadSplit(const Parts& parts, const NodeIds& ids, int split, const Array<Label>& labels);
 
 }  // namespace orrery::gnn

@@ -1,127 +1,158 @@
 #include "engine/gnn/import/nodes.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
-#include "engine/gnn/graph/node_index.h"
-#include "engine/gnn/partition/adjacency.h"
+#include "absl/strings/match.h"
+#include "engine/gnn/import/columns.h"
+#include "orrery/v1/gnn.pb.h"
 
 namespace orrery::gnn {
 namespace {
 
+using orrery::v1::GnnImportRequest;
+
 constexpr int64_t kBatchValues = 256 * 1024;
-constexpr std::array kFirstColumn = {0};
 
 absl::Status CheckFinite(const Table& table, std::span<const float> values, int width) {
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   if (bad == values.end()) return absl::OkStatus();
   const int64_t index = bad - values.begin();
   return BadInput(table.Place(index / width), ": feature ", index % width, " is ",
-                  std::isnan(*bad) ? "NaN" : "infinite, or too large for float32",
+                  std::isnan(*bad) ? "NaN or missing" : "infinite, or too large for float32",
                   ", which would spread to every node within reach");
+}
+
+class FeatureReader {
+ public:
+  FeatureReader(const Parts& parts, const GnnImportRequest& request, const Path& graph, std::optional<IdWriter>& ids,
+                StreamWriter rows)
+      : parts_(parts), request_(request), graph_(graph), ids_(ids), rows_(std::move(rows)) {}
+
+  absl::Status Add(Table& table) {
+    // OGB's files have no header, and its count of nodes is checked.
+    if (!table.numbered_row().empty() && !request_.has_node_count()) return HeaderOrRow(table.numbered_row());
+    ASSIGN_OR_RETURN(const NodeColumns columns, FindFeatureColumns(table, request_));
+    RETURN_IF_ERROR(width_ == 0 ? Start(table, columns) : CheckAgainstFirst(table, columns));
+    const int64_t batch = std::min(NodeReader::kBatch, kBatchValues / width_);
+    std::vector<float> values(batch * width_);
+    std::vector<std::string> ids(batch);
+    for (int64_t count = batch, done = 0; count == batch; done += count, nodes_ += count) {
+      parts_.workspace.progress("reading features", static_cast<double>(done) / table.rows().value_or(kMostNodes));
+      ASSIGN_OR_RETURN(count,
+                       WithAdvice(table.Read(batch, {columns.id, nullptr, ids.data(), columns.values, values.data()})));
+      RETURN_IF_ERROR(CheckFinite(table, std::span(values).first(count * width_), width_));
+      RETURN_IF_ERROR(rows_.Append(values.data(), count * width_ * Bytes{sizeof(float)}));
+      if (ids_) RETURN_IF_ERROR(ids_->Add(table, columns.id[0], std::span(ids).first(count)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<FeatureRows> Finish() {
+    if (nodes_ == 0) return BadInput(parts_.name(), " holds no features");
+    ASSIGN_OR_RETURN(BlockFile file, rows_.Finish());
+    RemoveTree(file.path());
+    return FeatureRows{std::move(file), nodes_, width_};
+  }
+
+ private:
+  static std::vector<std::string> HeadingsIn(const Table& table, const NodeColumns& columns) {
+    std::vector<std::string> names;
+    if (table.header().empty()) return names;
+    for (const int column : columns.values) names.push_back(FoldedName(table.header()[column]));
+    return names;
+  }
+
+  static absl::StatusOr<int64_t> WithAdvice(absl::StatusOr<int64_t> count) {
+    const std::string_view message = count.status().message();
+    if (!message.ends_with("is not a number") && !message.ends_with("holds no numbers")) return count;
+    return BadInput(message, ". If that column is no feature, give --node-id-column or --feature-columns");
+  }
+
+  absl::Status Start(const Table& table, const NodeColumns& columns) {
+    if (columns.values.empty()) return BadInput(table.name(), " holds no features");
+    if (std::ssize(columns.values) > kWidestRow) {
+      return OverLimit(table.name(), " has ", table.columns(), " columns; a node may have ", kWidestRow, " features");
+    }
+    width_ = static_cast<int>(columns.values.size());
+    first_name_ = table.name();
+    headings_ = HeadingsIn(table, columns);
+    if (!columns.id.empty()) {
+      ASSIGN_OR_RETURN(ids_, IdWriter::Create(parts_.workspace, graph_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckAgainstFirst(const Table& table, const NodeColumns& columns) const {
+    const std::vector<std::string> headings = HeadingsIn(table, columns);
+    if (std::ssize(columns.values) == width_ && columns.id.empty() != ids_.has_value() &&
+        (headings.empty() || headings_.empty() || headings == headings_)) {
+      return absl::OkStatus();
+    }
+    return BadInput(table.name(), " does not have the columns of ", first_name_, ", in the same order");
+  }
+
+  const Parts& parts_;
+  const GnnImportRequest& request_;
+  const Path& graph_;
+  std::optional<IdWriter>& ids_;
+  StreamWriter rows_;
+  int64_t nodes_ = 0;
+  int width_ = 0;
+  std::string first_name_;
+  std::vector<std::string> headings_;
+};
+
+absl::StatusOr<IdWriter> CopyIds(const Parts& parts, int64_t nodes, const Path& graph) {
+  ASSIGN_OR_RETURN(IdWriter writer, IdWriter::Create(parts.workspace, graph));
+  std::vector<std::string> ids(NodeReader::kBatch);
+  const auto copy_part = [&](Table& table) -> absl::Status {
+    ASSIGN_OR_RETURN(const int column, FindOnlyColumn(table, "it must list one id a row"));
+    for (int64_t count = NodeReader::kBatch; count == NodeReader::kBatch;) {
+      ASSIGN_OR_RETURN(count, table.Read(NodeReader::kBatch, {.id_columns = {&column, 1}, .text_ids = ids.data()}));
+      RETURN_IF_ERROR(writer.Add(table, column, std::span(ids).first(count)));
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(parts.ForEach(copy_part));
+  if (writer.count() == nodes) return writer;
+  return BadInput(parts.name(), " lists ", writer.count(), " ids, but the features have ", nodes, " rows",
+                  writer.count() == nodes + 1 ? ". If its first line is a header, make that 'id'" : "");
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Table>> OpenTable(Workspace& workspace, const Input& input, Warnings& warnings) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Table> table, Table::Open(workspace, input));
-  if (!table->doubt().empty()) warnings.Add(table->doubt());
-  return table;
+TableHints FeatureHints(const GnnImportRequest& request) {
+  TableHints hints = {{"node_feat", "x", "features"}};
+  if (!request.id_column() && request.node_id_column() != "1") return hints;
+  hints.is_row = [](std::span<const std::string_view> cells, bool) {
+    const bool numbers_columns = cells.size() > 3 && cells[1] == "0" && cells[2] == "1" && cells[3] == "2";
+    return cells.size() > 1 && !ParseValue(cells[0]) && !IsUsualHeading(cells[0]) && !numbers_columns &&
+           std::ranges::all_of(cells.subspan(1), [](std::string_view cell) { return ParseValue(cell).has_value(); });
+  };
+  return hints;
 }
 
-bool HasIdColumn(const Table& features) {
-  // pandas leaves the heading of its index empty.
-  constexpr std::array<std::string_view, 6> kHeadings = {"", "id", "node", "nodeid", "nodeidx", "index"};
-  return !features.header().empty() && std::ranges::count(kHeadings, features.header()[0]) > 0;
+absl::StatusOr<FeatureRows> ReadFeatures(const Parts& parts, const GnnImportRequest& request, const Path& graph,
+                                         std::optional<IdWriter>& ids) {
+  ASSIGN_OR_RETURN(StreamWriter rows, StreamWriter::Create(parts.workspace, parts.workspace.folder / "feature-rows"));
+  FeatureReader reader(parts, request, graph, ids, std::move(rows));
+  RETURN_IF_ERROR(parts.ForEach([&](Table& table) { return reader.Add(table); }));
+  return reader.Finish();
 }
 
-absl::StatusOr<FeatureRows> ReadFeatures(Workspace& workspace, Table& table, bool id_column, const Path& ids_file) {
-  const int first_column = id_column ? 1 : 0;
-  if (table.columns() <= first_column || table.rows() == 0) return BadInput(table.name(), " holds no features");
-  if (table.columns() - first_column > kWidestRow) {
-    return OverLimit(table.name(), " has ", table.columns(), " columns; a node may have ", kWidestRow, " features");
-  }
-  for (size_t column = 1; column < table.header().size(); ++column) {
-    if (table.header()[column] != "id" && table.header()[column] != "nodeid") continue;
-    return BadInput(table.name(), ": column ", column + 1, " is headed as ids, which must be the first column");
-  }
-  const int width = static_cast<int>(table.columns()) - first_column;
-  ASSIGN_OR_RETURN(StreamWriter rows, StreamWriter::Create(workspace, workspace.folder / "feature-rows"));
-  std::optional<StreamWriter> id_writer;
-  if (id_column) {
-    ASSIGN_OR_RETURN(id_writer, StreamWriter::Create(workspace, ids_file));
-  }
-  const int64_t batch = kBatchValues / width;
-  std::vector<float> values(batch * width);
-  std::vector<int64_t> ids(batch);
-  const Table::Targets targets = {std::span(kFirstColumn).first(first_column), ids.data(), first_column, values.data()};
-  int64_t nodes = 0;
-  for (int64_t count = batch; count == batch; nodes += count) {
-    workspace.progress("reading features", static_cast<double>(nodes) / table.rows().value_or(kMostNodes));
-    ASSIGN_OR_RETURN(count, table.Read(batch, targets));
-    RETURN_IF_ERROR(CheckFinite(table, std::span(values).first(count * width), width));
-    RETURN_IF_ERROR(rows.Append(values.data(), count * width * Bytes{sizeof(float)}));
-    if (id_writer) RETURN_IF_ERROR(id_writer->Append(ids.data(), count * Bytes{sizeof(int64_t)}));
-  }
-  if (id_writer) RETURN_IF_ERROR(id_writer->Keep());
-  ASSIGN_OR_RETURN(BlockFile file, rows.Finish());
-  RemoveTree(file.path());
-  return FeatureRows{std::move(file), nodes, width};
-}
-
-absl::Status CopyIds(Workspace& workspace, Table& table, int64_t nodes, const Path& ids_file) {
-  if (table.columns() != 1)
-    return BadInput(table.name(), " has ", table.columns(), " columns; it must list one id a row");
-  ASSIGN_OR_RETURN(StreamWriter writer, StreamWriter::Create(workspace, ids_file));
-  std::vector<int64_t> ids(kBatchValues);
-  int64_t total = 0;
-  for (int64_t count = kBatchValues; count == kBatchValues; total += count) {
-    ASSIGN_OR_RETURN(count, table.Read(kBatchValues, {kFirstColumn, ids.data()}));
-    RETURN_IF_ERROR(writer.Append(ids.data(), count * Bytes{sizeof(int64_t)}));
-  }
-  if (total != nodes) return BadInput(table.name(), " lists ", total, " ids, but the features have ", nodes, " rows");
-  return writer.Keep();
-}
-
-absl::StatusOr<NodeIds> NodeIds::Load(Workspace& workspace, const Path& graph, int64_t nodes, const Table& source) {
-  if (source.has_negative_ids() && source.has_unsigned_ids()) {
-    return BadInput(source.name(), " has both negative ids and ids of 2^63 or more, which no 64-bit type holds");
-  }
-  NodeIds result(nodes);
-  result.source_ = source.name();
-  ASSIGN_OR_RETURN(result.ids_, LoadArray<int64_t>(workspace, graph / kIdsFile, nodes));
-  result.buckets_ = Array<uint32_t>(3 * nodes);
-  for (int64_t position = 0; position < nodes; ++position) {
-    const int64_t id = result.ids_[position];
-    uint32_t& bucket = result.buckets_[result.BucketOf(id)];
-    if (bucket != 0) {
-      return BadInput(source.name(), ": the id ", FormatId(id, source.has_unsigned_ids()), " is given twice, to rows ",
-                      bucket - 1, " and ", position, " of the features");
-    }
-    bucket = position + 1;
-  }
-  const Array<uint32_t> order(nodes);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](uint32_t position) { return result.ids_[position]; });
-  RETURN_IF_ERROR(SaveBytes(workspace, graph / kIdOrderFile, order.data(), order.bytes()));
-  return result;
-}
-
-int64_t NodeIds::BucketOf(int64_t id) const {
-  auto bucket = static_cast<int64_t>(__uint128_t{Scramble(id)} * buckets_.size() >> 64);
-  while (buckets_[bucket] != 0 && ids_[buckets_[bucket] - 1] != id)
-    bucket = bucket + 1 < buckets_.size() ? bucket + 1 : 0;
-  return bucket;
-}
-
-absl::Status NodeIds::Unknown(const Table& table, int64_t row, int64_t id) const {
-  const std::string start = absl::StrCat(table.Place(row), ": node ", FormatId(id, table.has_unsigned_ids()));
-  if (ids_.size() > 0) return BadInput(start, " is not among the ids in ", source_);
-  return BadInput(start, " is out of range: the features have ", nodes_, " rows, for nodes 0 to ", nodes_ - 1,
-                  ". If your ids are not row numbers, give them with --node-ids or --id-column");
+// Words above a list of numbers are its titles. If that leaves too few ids, they are ids themselves.
+absl::StatusOr<IdWriter> ReadIdList(Parts parts, int64_t nodes, const Path& graph) {
+  Warnings doubts;
+  absl::StatusOr<IdWriter> numbers = CopyIds({parts.workspace, doubts, parts.files, parts.hints}, nodes, graph);
+  if (numbers.ok()) parts.warnings.AddAll(doubts.list());
+  if (!absl::IsInvalidArgument(numbers.status())) return numbers;
+  parts.hints.one_column = true;
+  parts.hints.is_row = [](std::span<const std::string_view> cells, bool below_header) {
+    return below_header || !std::ranges::all_of(cells, IsUsualHeading);
+  };
+  return CopyIds(parts, nodes, graph);
 }
 
 }  // namespace orrery::gnn

@@ -1,18 +1,17 @@
-// The nodes of a graph that is being imported. A node's position is the number of its feature row.
+// The features and the ids of a graph that is being imported.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 
-#include "engine/core/warnings.h"
-#include "engine/gnn/io/block_file.h"
-#include "engine/gnn/io/table.h"
+#include "engine/gnn/import/node_ids.h"
+#include "engine/gnn/import/parts.h"
+
+namespace orrery::v1 {
+class GnnImportRequest;
+}
 
 namespace orrery::gnn {
-
-// Opens a table, and passes on any doubt of its reader.
-absl::StatusOr<std::unique_ptr<Table>> OpenTable(Workspace& workspace, const Input& input, Warnings& warnings);
 
 // The features, checked and written out again as float32 rows without padding.
 struct FeatureRows {
@@ -21,44 +20,14 @@ struct FeatureRows {
   int width = 0;
 };
 
-// Whether the header says that the first column holds ids.
-bool HasIdColumn(const Table& features);
+// For the features of that request.
+TableHints FeatureHints(const orrery::v1::GnnImportRequest& request);
 
-// With `id_column`, the ids go to `ids_file`.
-absl::StatusOr<FeatureRows> ReadFeatures(Workspace& workspace, Table& table, bool id_column, const Path& ids_file);
+// If a column holds ids, it makes `ids`, for the folder `graph`, and adds them to that.
+absl::StatusOr<FeatureRows> ReadFeatures(const Parts& parts, const orrery::v1::GnnImportRequest& request,
+                                         const Path& graph, std::optional<IdWriter>& ids);
 
-// Writes a table's one column to `ids_file`, if it has an id for each of `nodes`.
-absl::Status CopyIds(Workspace& workspace, Table& table, int64_t nodes, const Path& ids_file);
-
-// Finds positions by id.
-class NodeIds {
- public:
-  static constexpr uint32_t kAbsent = ~0U;
-
-  // The ids are the positions.
-  explicit NodeIds(int64_t nodes) : nodes_(nodes) {}
-
-  // The ids are in the graph's ids file, and came from `source`. Writes the file of their order beside it.
-  static absl::StatusOr<NodeIds> Load(Workspace& workspace, const Path& graph, int64_t nodes, const Table& source);
-
-  int64_t nodes() const { return nodes_; }
-
-  uint32_t Find(int64_t id) const {
-    if (ids_.size() == 0) return static_cast<uint64_t>(id) < static_cast<uint64_t>(nodes_) ? id : kAbsent;
-    return buckets_[BucketOf(id)] - 1;
-  }
-
-  // The error for an id in that row of the table's last batch.
-  absl::Status Unknown(const Table& table, int64_t row, int64_t id) const;
-
- private:
-  // Where the id is, or would go.
-  int64_t BucketOf(int64_t id) const;
-
-  int64_t nodes_;
-  std::string source_;
-  Array<int64_t> ids_;
-  Array<uint32_t> buckets_;  // Positions plus one, with open addressing.
-};
+// Reads a list that has an id for each of `nodes`.
+absl::StatusOr<IdWriter> ReadIdList(Parts parts, int64_t nodes, const Path& graph);
 
 }  // namespace orrery::gnn

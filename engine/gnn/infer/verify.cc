@@ -35,13 +35,13 @@ absl::StatusOr<Sample> ReadSample(Table& rows, Table* ids, const NodeIndex& inde
   Sample sample;
   std::vector<float> values(rows.columns());
   for (int64_t row = 0, step = 1;; ++row) {
-    int64_t id = 0;
+    std::string id;
     ASSIGN_OR_RETURN(const int64_t count, rows.Read(1, {.values = values.data()}));
-    ASSIGN_OR_RETURN(const int64_t id_count, ids != nullptr ? ids->Read(1, {std::array{0}, &id}) : count);
+    ASSIGN_OR_RETURN(const int64_t id_count, ids != nullptr ? ids->Read(1, {std::array{0}, nullptr, &id}) : count);
     if (count != id_count) return BadInput(ids->name(), " and ", rows.name(), " do not have the same number of rows");
     if (count == 0) return sample;
-    const std::optional<int64_t> position = ids != nullptr ? index.PositionOf(id) : row;
-    if (!position) return BadInput(ids->Place(0), ": the graph has no node ", FormatId(id, ids->has_unsigned_ids()));
+    const std::optional<int64_t> position = ids != nullptr ? index.PositionOfCell(id) : row;
+    if (!position) return BadInput(ids->Place(0), ": the graph has no node ", id);
     if (*position >= index.nodes()) return BadInput(rows.name(), " has more rows than the graph has nodes");
     if (row % step != 0) continue;
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
@@ -66,7 +66,8 @@ absl::StatusOr<Sample> LoadSample(const GnnVerifyRequest& request, const Path& g
   }
   std::unique_ptr<Table> ids;
   if (request.has_node_ids()) {
-    ASSIGN_OR_RETURN(ids, Table::Open(workspace, {request.node_ids().name(), request.node_ids().server_path()}));
+    ASSIGN_OR_RETURN(ids, Table::Open(workspace, {request.node_ids().name(), request.node_ids().server_path()},
+                                      index.HintsForIdList()));
     if (ids->columns() != 1) return BadInput(ids->name(), " must list one id a row");
   }
   ASSIGN_OR_RETURN(Sample sample, ReadSample(*rows, ids.get(), index));

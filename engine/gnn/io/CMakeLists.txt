@@ -1,1 +1,3 @@
-orrery_library(gnn_io PUBLIC os PRIVATE input)
+find_library(DUCKDB_LIBRARY duckdb REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
+orrery_library(gnn_io PUBLIC os PRIVATE input ${DUCKDB_LIBRARY} ${ZIP_LIBRARY})

@@ -1,6 +1,3 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -10,9 +7,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/status.h"
 #include "base/text.h"
-#include "engine/gnn/io/block_file.h"
-#include "engine/gnn/io/table.h"
+#include "engine/gnn/io/array.h"
+#include "engine/gnn/io/table_forms.h"
 
 namespace orrery::gnn {
 namespace {
@@ -20,8 +18,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the stored formats are little-endian");
 
 constexpr Bytes kLongestHeader = 64 * kKiB;
-constexpr Bytes kLeastReadAhead = 64 * kKiB;
-constexpr int kBatchesAhead = 16;
+constexpr int kLongestString = 1024;
 
 struct Half {
   explicit operator float() const {
@@ -55,37 +52,37 @@ std::string_view Field(std::string_view header, std::string_view key) {
 
 class NpyTable final : public Table {
  public:
-  NpyTable(Workspace& workspace, const std::string& name, UniqueFd file)
-      : workspace_(workspace), file_(std::move(file)) {
+  NpyTable(Workspace& workspace, const std::string& name, NpyBytes bytes)
+      : workspace_(workspace), bytes_(std::move(bytes)) {
     name_ = name;
   }
 
   absl::Status ReadHeader() {
-    struct stat facts = {};
-    if (fstat(file_.get(), &facts) != 0) return SystemError("read", name_);
-    std::string head(std::min<Bytes>(facts.st_size, kLongestHeader), '\0');
-    RETURN_IF_ERROR(ReadExactly(file_.get(), 0, head.data(), std::ssize(head), name_));
+    std::string head(std::min<Bytes>(bytes_.size, kLongestHeader), '\0');
+    RETURN_IF_ERROR(bytes_.read(0, 0, head.data(), std::ssize(head)));
     const Bytes start = head.size() > 6 && head[6] == 1 ? 10 : 12;
     uint32_t length = 0;
     if (std::ssize(head) >= start) std::memcpy(&length, head.data() + 8, start - 8);
     data_start_ = start + length;
-    if (data_start_ > std::ssize(head)) return BadInput(name_, " is truncated or damaged within its .npy header");
+    if (!head.starts_with(kNpyMagic) || data_start_ > std::ssize(head))
+      return BadInput(name_, " is truncated or damaged within its .npy header");
     const std::string_view header = std::string_view(head).substr(start, length);
 
     const std::string_view type = Field(header, "descr");
-    if (type.empty() || !WithType(type.substr(1), [&](auto value) { item_bytes_ = sizeof value; })) {
-      return BadInput(name_, " holds values of type ", Quoted(type), "; it must hold integers or floats");
+    code_ = type.substr(std::min<size_t>(1, type.size()));
+    if (!TakeStringType() && !WithType(code_, [&](auto value) { unit_bytes_ = item_bytes_ = sizeof value; })) {
+      return BadInput(name_, " holds values of type ", Quoted(type), "; it must hold integers or floats",
+                      code_ == "O" ? ", or strings saved with astype(str)" : "");
     }
-    code_ = type.substr(1);
     big_endian_ = type[0] == '>';
     by_columns_ = Field(header, "fortran_order").starts_with("True");
     RETURN_IF_ERROR(TakeShape(Field(header, "shape")));
 
     const double promised = static_cast<double>(*rows_) * static_cast<double>(columns_) * item_bytes_;
-    if (promised > static_cast<double>(facts.st_size - data_start_)) {
+    if (promised > static_cast<double>(bytes_.size - data_start_)) {
       return BadInput(name_, " is truncated: its shape (", Field(header, "shape"), ") needs ",
                       static_cast<uint64_t>(std::min(promised, 1e19)), " bytes of data, but it holds ",
-                      facts.st_size - data_start_);
+                      bytes_.size - data_start_);
     }
     return absl::OkStatus();
   }
@@ -97,22 +94,41 @@ class NpyTable final : public Table {
     transposed_ = true;
   }
 
-  absl::StatusOr<int64_t> Read(int64_t most, const Targets& targets) override {
-    first_ = next_;
-    const int64_t count = std::min(most, *rows_ - first_);
-    next_ += count;
-    RETURN_IF_ERROR(Load(count));
-    absl::Status status;
-    WithType(code_, [&]<typename T>(T) { status = Convert<T>(count, targets); });
-    RETURN_IF_ERROR(status);
-    return count;
-  }
+  bool IsTypedAsText(int /*column*/) const override { return code_.starts_with('U') || code_.starts_with('S'); }
 
   std::string Place(int64_t row) const override {
     return absl::StrCat(name_, transposed_ ? ": column " : ": row ", first_ + row);
   }
 
  private:
+  absl::StatusOr<int64_t> ReadRows(int64_t most, const Targets& targets) override {
+    first_ = next_;
+    const int64_t count = std::min(most, *rows_ - first_);
+    next_ += count;
+    // Strings are padded to the longest, so a batch of them is taken in pieces.
+    const int64_t piece = IsTypedAsText(0) ? CeilDiv(kMiB, columns_ * item_bytes_) : count;
+    for (int64_t done = 0; done < count; done += piece) {
+      const int64_t size = std::min(piece, count - done);
+      RETURN_IF_ERROR(Load(first_ + done, size));
+      absl::Status status;
+      if (!WithType(code_, [&]<typename T>(T) { status = Convert<T>(size, targets); })) {
+        status = ConvertStrings(done, size, targets);
+      }
+      RETURN_IF_ERROR(status);
+    }
+    return count;
+  }
+
+  // Such as "U12" or "S8".
+  bool TakeStringType() {
+    int length = 0;
+    if (!IsTypedAsText(0) || !absl::SimpleAtoi(code_.substr(1), &length)) return false;
+    if (length < 1 || length > kLongestString) return false;
+    unit_bytes_ = code_[0] == 'U' ? 4 : 1;
+    item_bytes_ = length * unit_bytes_;
+    return true;
+  }
+
   absl::Status TakeShape(std::string_view text) {
     std::vector<int64_t> shape;
     for (const std::string_view size : absl::StrSplit(text, absl::ByAnyChar(",L"), absl::SkipWhitespace())) {
@@ -127,22 +143,46 @@ class NpyTable final : public Table {
     return absl::OkStatus();
   }
 
-  absl::Status Load(int64_t count) {
+  absl::Status Load(int64_t first, int64_t count) {
     const Bytes size = count * columns_ * item_bytes_;
     if (raw_.size() < size) raw_ = Array<char>(size);
     const int64_t runs = by_columns_ ? columns_ : 1;
-    for (int64_t run = 0; run < runs && size > 0; ++run) {
-      const int64_t item = by_columns_ ? run * *rows_ + first_ : first_ * columns_;
-      // The kernel's own read-ahead follows only one run of a file.
-      if (const Bytes length = size / runs; length >= kLeastReadAhead) {
-        posix_fadvise(file_.get(), data_start_ + item * item_bytes_ + kBatchesAhead * length, length,
-                      POSIX_FADV_WILLNEED);
-      }
-      RETURN_IF_ERROR(ReadExactly(file_.get(), data_start_ + item * item_bytes_, raw_.data() + run * (size / runs),
-                                  size / runs, name_));
+    for (int64_t run = 0; run < runs; ++run) {
+      const int64_t item = by_columns_ ? run * *rows_ + first : first * columns_;
+      RETURN_IF_ERROR(bytes_.read(run, data_start_ + item * item_bytes_, &raw_[run * (size / runs)], size / runs));
     }
-    for (Bytes at = 0; big_endian_ && at < size; at += item_bytes_) std::reverse(&raw_[at], &raw_[at] + item_bytes_);
+    for (Bytes at = 0; big_endian_ && at < size; at += unit_bytes_) std::reverse(&raw_[at], &raw_[at] + unit_bytes_);
     workspace_.read_bytes += size;
+    return absl::OkStatus();
+  }
+
+  std::string StringAt(int64_t item) const {
+    const char* const bytes = &raw_[item * item_bytes_];
+    if (unit_bytes_ == 1) return {bytes, strnlen(bytes, item_bytes_)};
+    std::u16string units;
+    for (const char32_t code : std::span(reinterpret_cast<const char32_t*>(bytes), item_bytes_ / unit_bytes_)) {
+      if (code == 0) break;
+      if (code > 0xffff) units += static_cast<char16_t>(0xd7c0 + (code >> 10));
+      units += static_cast<char16_t>(code > 0xffff ? 0xdc00 + (code & 0x3ff) : code);
+    }
+    return Utf16ToUtf8(units);
+  }
+
+  absl::Status ConvertStrings(int64_t first_row, int64_t count, const Targets& targets) {
+    if (targets.values != nullptr) return BadInput(name_, " holds strings, not numbers");
+    size_t out = first_row * targets.id_columns.size();
+    for (int64_t row = 0; row < count; ++row) {
+      for (const int column : targets.id_columns) {
+        std::string text = StringAt(by_columns_ ? column * count + row : row * columns_ + column);
+        if (targets.text_ids != nullptr) {
+          targets.text_ids[out++] = std::move(text);
+        } else if (const std::optional<int64_t> id = ParseId(text, unsigned_ids_)) {
+          targets.ids[out++] = *id;
+        } else {
+          return NotAnIntegerId(Place(first_row + row), text);
+        }
+      }
+    }
     return absl::OkStatus();
   }
 
@@ -151,35 +191,42 @@ class NpyTable final : public Table {
     const T* items = reinterpret_cast<const T*>(raw_.data());
     const int64_t row_step = by_columns_ ? 1 : columns_;
     const int64_t column_step = by_columns_ ? count : 1;
-    int64_t* id = targets.ids;
+    size_t out = 0;
     float* value = targets.values;
     int64_t sign_bits = 0;
     for (int64_t row = 0; row < count; ++row) {
       for (const int column : targets.id_columns) {
         const T item = items[row * row_step + column * column_step];
+        int64_t id = 0;
         if constexpr (std::is_integral_v<T>) {
-          *id = static_cast<int64_t>(item);  // NOLINT(bugprone-signed-char-misuse): these are numbers
+          id = static_cast<int64_t>(item);  // NOLINT(bugprone-signed-char-misuse): these are numbers
         } else {
           constexpr bool kHalf = std::is_same_v<T, Half>;
           const double number = static_cast<std::conditional_t<kHalf, float, T>>(item);
           const std::optional<int64_t> exact = ExactId(number, kHalf ? 11 : std::numeric_limits<T>::digits);
           if (!exact) return BadInput(Place(row), ": ", number, " is not an exact node id; save ids as integers");
-          *id = *exact;
+          id = *exact;
         }
-        sign_bits |= *id++;
+        sign_bits |= id;
+        if (targets.text_ids != nullptr) {
+          targets.text_ids[out++] = FormatId(id, std::is_unsigned_v<T>);
+        } else {
+          targets.ids[out++] = id;
+        }
       }
-      for (int64_t column = targets.first_value_column; value != nullptr && column < columns_; ++column) {
+      for (const int column : targets.value_columns) {
         *value++ = static_cast<float>(items[row * row_step + column * column_step]);
       }
     }
-    (std::is_unsigned_v<T> ? unsigned_ids_ : negative_ids_) |= sign_bits < 0;
+    unsigned_ids_ |= std::is_unsigned_v<T> && sign_bits < 0;
     return absl::OkStatus();
   }
 
   Workspace& workspace_;
-  UniqueFd file_;
+  NpyBytes bytes_;
   std::string code_;
   int item_bytes_ = 0;
+  int unit_bytes_ = 0;  // Of a number, or of a character.
   bool big_endian_ = false;
   bool by_columns_ = false;
   bool two_dimensions_ = false;
@@ -192,8 +239,8 @@ class NpyTable final : public Table {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Table>> OpenNpyTable(Workspace& workspace, const std::string& name, UniqueFd file) {
-  auto table = std::make_unique<NpyTable>(workspace, name, std::move(file));
+absl::StatusOr<std::unique_ptr<Table>> OpenNpyTable(Workspace& workspace, const std::string& name, NpyBytes bytes) {
+  auto table = std::make_unique<NpyTable>(workspace, name, std::move(bytes));
   RETURN_IF_ERROR(table->ReadHeader());
   return table;
 }

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "engine/gnn/io/block_file.h"
+#include "engine/gnn/io/scramble.h"
 
 namespace orrery::gnn {
 
@@ -19,13 +20,6 @@ struct Edge {
 // Hands every edge to its argument, in batches. It gives the same edges each time that it is called.
 using EdgeVisitor = absl::FunctionRef<void(std::span<const Edge>)>;
 using EdgeScan = std::function<absl::Status(EdgeVisitor)>;
-
-// Mixes 64 bits well enough to sample and to break ties by.
-constexpr uint64_t Scramble(uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
 
 // Tables by node are read at random and outgrow the cache, so loops ask for an entry this many edges before its use.
 inline constexpr int kEdgesAhead = 16;

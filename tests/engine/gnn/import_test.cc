@@ -104,7 +104,6 @@ TEST_F(Importing, BadInputIsNamedWithItsPlace) {
   EXPECT_THAT(Refusal(kEdges, Npy("|O", "3,", "")), IsBadInput("must hold integers or floats"));
   EXPECT_THAT(Refusal("a,b\n,1\n1,2\n", kFeatures), IsBadInput("edges:2: '' is not a whole number"));
   EXPECT_THAT(Refusal("0,1\n#N/A,2\n", kFeatures), IsBadInput("edges:2: '#N/A' is not a whole number"));
-  EXPECT_THAT(Refusal(kEdges, "a,ID\n5,2\n6,1\n7,0\n"), IsBadInput("x: column 2 is headed as ids"));
   EXPECT_THAT(Refusal(kEdges, ""), IsBadInput("x holds no features"));
   UseGraph(kEdges, kFeatures);
   *import.mutable_labels() = Write("y", "0\n1\n");
@@ -186,11 +185,7 @@ TEST_F(Importing, RowsComeBackInTheUsersOrderThroughAnyWindow) {
     ASSERT_OK_AND_ASSIGN(RowSorter sorter, RowSorter::Create(index, 8, window, workspace.folder / "sorting"));
     for (const auto& [slot, position] : by_slot) ASSERT_THAT(sorter.Add(slot, &position), IsOk());
     std::string sorted;
-    const auto append = [&](std::string_view rows) {
-      sorted += rows;
-      return absl::OkStatus();
-    };
-    EXPECT_THAT(sorter.Finish(append), IsOk());
+    for (std::string_view rows; !(rows = sorter.NextWindow().value()).empty();) sorted += rows;
     EXPECT_EQ(sorted, BytesOf(positions));
   }
 }

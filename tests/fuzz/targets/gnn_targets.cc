@@ -1,6 +1,7 @@
 // A graph's tables and a model's weights.
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "client/npy.h"
@@ -14,20 +15,27 @@
 namespace orrery::fuzz {
 namespace {
 
-// Reads the first columns as ids and the rest as values, a few rows at a time.
+// Reads the first columns as ids and the rest as values, a few rows at a time. A single id is read as text.
 bool ReadGnnTable(const std::string& path, int id_count) {
   constexpr int64_t kRowsAtOnce = 3;
   constexpr int64_t kMostReads = 1000;
   constexpr std::array kIdColumns = {0, 1};
-  gnn::Workspace workspace;
-  const auto opened = gnn::Table::Open(workspace, {"f", path});
+  gnn::Workspace workspace = {.folder = Path(path).parent_path()};
+  gnn::TableHints hints;
+  if (id_count == 1) hints = {{"x"}, [](std::span<const std::string_view>, bool below) { return below; }, true};
+  const auto opened = gnn::Table::Open(workspace, {"f", path}, hints);
   if (!Accepted(opened)) return false;
   gnn::Table& table = **opened;
   if (id_count == 2) table.TransposeIfRows(2);
   if (table.columns() < std::max(id_count, 1) || table.rows() == 0) return false;
   std::vector<int64_t> ids(kRowsAtOnce * id_count);
-  std::vector<float> values(kRowsAtOnce * (table.columns() - id_count));
-  const gnn::Table::Targets targets = {std::span(kIdColumns).first(id_count), ids.data(), id_count, values.data()};
+  std::vector<std::string> text_ids(ids.size());
+  std::vector<int> value_columns(table.columns() - id_count);
+  std::iota(value_columns.begin(), value_columns.end(), id_count);
+  std::vector<float> values(kRowsAtOnce * value_columns.size());
+  const gnn::Table::Targets targets = {std::span(kIdColumns).first(id_count), ids.data(),
+                                       id_count == 1 ? text_ids.data() : nullptr, value_columns,
+                                       values.empty() ? nullptr : values.data()};
   for (int reads = 0; reads < kMostReads; ++reads) {
     const absl::StatusOr<int64_t> rows = table.Read(kRowsAtOnce, targets);
     if (!Accepted(rows)) return false;
@@ -41,13 +49,23 @@ bool ReadGnnTable(const std::string& path, int id_count) {
 bool FuzzGnnTable(std::string_view input) {
   const std::string path = ScratchFile("table", input);
   const bool as_values = ReadGnnTable(path, 0);
-  return ReadGnnTable(path, 2) || as_values;
+  const bool with_text_ids = ReadGnnTable(path, 1);
+  return ReadGnnTable(path, 2) || as_values || with_text_ids;
 }
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 bool FuzzNpy(std::string_view input) { return input.starts_with(kNpyMagic) && FuzzGnnTable(input); }
-bool FuzzGnnText(std::string_view input) { return !input.starts_with(kNpyMagic) && FuzzGnnTable(input); }
+bool FuzzNpz(std::string_view input) { return input.starts_with("PK") && FuzzGnnTable(input); }
+bool FuzzParquet(std::string_view input) { return input.starts_with("PAR1") && FuzzGnnTable(input); }
+bool FuzzGnnText(std::string_view input) {
+  return !input.starts_with(kNpyMagic) && !input.starts_with("PAR1") && FuzzGnnTable(input);
+}
+
+Seeds NpzSeeds() { return {SourceFile("tests/data/gnn-tables/edges.npz")}; }
+Seeds ParquetSeeds() {
+  return {SourceFile("tests/data/gnn-tables/edges.parquet"), SourceFile("tests/data/gnn-tables/list.parquet")};
+}
 
 std::string LittleEndian(uint64_t value, int size) {
   std::string bytes;
@@ -59,7 +77,7 @@ Seeds NpySeeds() {
   const std::string data(64, '\0');
   const std::string header = "{'descr': '>f2', 'fortran_order': True, 'shape': (4, 3), }\n";
   return {client::NpyHeader("<f4", {4, 4}) + data, client::NpyHeader("<i8", {2, 4}) + data,
-          client::NpyHeader("|u1", {64}) + data,
+          client::NpyHeader("|u1", {64}) + data, client::NpyHeader("<U4", {4}) + data,
           absl::StrCat(kNpyMagic, LittleEndian(2, 2), LittleEndian(header.size(), 4), header, data.substr(0, 24))};
 }
 
@@ -67,8 +85,12 @@ Seeds GnnTextSeeds() {
   std::string utf16 = "\xff\xfe";
   for (const char letter : std::string_view("a\tb\r\n1\t2\r\n")) utf16 += LittleEndian(letter, 2);
   return {"Edges\n\nsrc,dst,w\n0,1,0.5\n\"2\",-3,1e-3\n# note\n4,5.0,7\n6,7,8\n",
-          "\xef\xbb\xbfsep=;\r\nid;x;y\r\n18446744073709551615;2;0,25\r\n", "% note\n1 2\n3  4\n", utf16,
-          Gzip("1|2\n3|4\n")};
+          "\xef\xbb\xbfsep=;\r\nid;x;y\r\n18446744073709551615;2;0,25\r\n",
+          "% note\n1 2\n3  4\n",
+          utf16,
+          Gzip("1|2\n3|4\n"),
+          "id,a\nann,\"52,000\"\n#tag,\"0,5\"\n",
+          "0,1,2\n3.0,4.0,5.0\n"};
 }
 
 bool FuzzWeights(std::string_view bytes) {
@@ -137,6 +159,8 @@ Seeds SafetensorsSeeds() {
 
 std::vector<Target> GnnTargets() {
   return {{"npy", FuzzNpy, NpySeeds},
+          {"npz", FuzzNpz, NpzSeeds},
+          {"parquet", FuzzParquet, ParquetSeeds},
           {"gnn_text", FuzzGnnText, GnnTextSeeds},
           {"torch_file", FuzzTorchFile, TorchFileSeeds},
           {"safetensors", FuzzSafetensors, SafetensorsSeeds}};

@@ -6,6 +6,7 @@ with orrery.Client() as client:
 
 from orrery import v1
 from orrery.client import Client
+from orrery.embeddings import Lookup, Neighbours
 from orrery.errors import (
     AccessDenied,
     AlreadyExists,
@@ -30,6 +31,8 @@ __all__ = [
     "Job",
     "JobKind",
     "LimitExceeded",
+    "Lookup",
+    "Neighbours",
     "NotFound",
     "OrreryError",
     "OrreryWarning",

@@ -1,16 +1,19 @@
 """The front door."""
 
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, SupportsIndex, TypeVar
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 from google.protobuf.message import Message
 
-from orrery import embeddings, jobs, v1
+from orrery import embeddings, graphs, jobs, v1
 from orrery.connection import Connection, tls_credentials
 from orrery.credentials import given_token, stays_on_this_host
+from orrery.embeddings import Ids, Lookup, Neighbours
 from orrery.errors import InvalidInput
 from orrery.jobs import Fields, Job, JobKind, Result
 from orrery.private_server import PrivateServer
@@ -149,17 +152,65 @@ class Client:
         request = v1.DeleteCalibrationRequest(name=name)
         self._connection.call("CalibrationService/DeleteCalibration", request, v1.DeleteCalibrationResponse)
 
-    def embeddings(self, name: str, ids: Iterable[SupportsIndex] | None = None) -> npt.NDArray[np.float32]:
-        """A row for each id, or else for every node in the order of the imported features. All are of one version."""
-        if ids is not None:
-            return embeddings.look_up(self._connection, name, ids)
-        with reporter(self._progress) as report:
-            return embeddings.export(self._connection, name, False, report)
+    def import_graph(self, name: str, data: Any = None, **fields: Any) -> v1.GnnImportResult:
+        """Imports a PyG Data object. The keywords are gnn_import's, and replace what `data` has.
 
-    def predicted_classes(self, name: str) -> npt.NDArray[np.int64]:
+        Here `edges`, `features`, `labels`, `node_ids`, `edge_weights` and the values of a dict `splits` may each be an
+        array, a tensor, a file, a folder of parts, or a list of Paths.
+        """
+        with tempfile.TemporaryDirectory(prefix="orrery-") as scratch:
+            return self.gnn_import(name=name, **graphs.import_fields(data, fields, Path(scratch)))
+
+    def embeddings(self, name: str, ids: Ids | None = None, *, version: int = 0) -> npt.NDArray[np.float32]:
+        """A row for each id, or else for every node in the order of the imported features. All are of one version.
+
+        Here and below, `version` is the set's current or previous one, and 0 means the current.
+        """
+        if ids is not None:
+            return embeddings.look_up(self._connection, name, ids, version, allow_unknown=False).rows
+        with reporter(self._progress) as report:
+            return embeddings.export(self._connection, name, False, version, report)
+
+    def look_up(self, name: str, ids: Ids, *, version: int = 0) -> Lookup:
+        """Like embeddings(), but an unknown id is reported, and does not fail the others."""
+        return embeddings.look_up(self._connection, name, ids, version, allow_unknown=True)
+
+    def nearest(
+        self,
+        name: str,
+        ids: Ids | None = None,
+        *,
+        vectors: Any = None,
+        k: int = 10,
+        metric: Literal["cosine", "dot"] = "cosine",
+        include_self: bool = False,
+        version: int = 0,
+    ) -> Neighbours:
+        """The exact top `k` for each id, or for each row of `vectors`."""
+        if k < 1:
+            raise InvalidInput(f"k must be at least 1, not {k}")
+        request = v1.FindNearestRequest(name=name, k=k, metric=metric, include_self=include_self, version=version)
+        return embeddings.nearest(self._connection, request, ids, vectors)
+
+    def predicted_classes(self, name: str, *, version: int = 0) -> npt.NDArray[np.int64]:
         """The class of every node, in the order of the imported features."""
         with reporter(self._progress) as report:
-            return embeddings.export(self._connection, name, True, report)
+            return embeddings.export(self._connection, name, True, version, report)
+
+    def export_parquet(
+        self, name: str, path: StrPath, *, classes: bool = False, version: int = 0
+    ) -> v1.GnnEmbeddingSet:
+        """Writes the columns `id` and either `embedding` or `class`."""
+        request = v1.ExportEmbeddingsRequest(name=name, classes=classes, version=version, parquet=True)
+        with reporter(self._progress) as report:
+            return embeddings.export_parquet(self._connection, request, Path(path).expanduser(), report)
+
+    def roll_back_embeddings(self, name: str) -> v1.GnnEmbeddingSet:
+        """Brings back the previous version, and keeps the current one in its place."""
+        # With the version in it, a call that is repeated does not undo itself.
+        version = next((kept.version for kept in self.gnn_data().previous_sets if kept.name == name), 0)
+        request = v1.RollBackEmbeddingsRequest(name=name, version=version)
+        return self._connection.call("GnnService/RollBackEmbeddings", request, v1.RollBackEmbeddingsResponse).set
 
     def gnn_data(self) -> v1.ListGnnDataResponse:
         """The stored graphs and embedding sets."""

@@ -57,6 +57,10 @@ class Connection:
         self._own_server: str | None = None
         self._look_for_own_server()
 
+    @property
+    def is_private(self) -> bool:
+        return self._private is not None
+
     def _open(self, target: str, options: list[tuple[str, str]]) -> Any:
         if self._tls is None:
             return grpc.insecure_channel(target, _CHANNEL_OPTIONS + options)

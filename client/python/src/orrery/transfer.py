@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -21,6 +22,7 @@ from orrery.references import add_references
 _PIECE_BYTES = 1 << 20
 _LARGEST_INLINE_FILE = 32 << 10
 _MOST_INLINE_BYTES = 256 << 10
+_LEAST_BYTES_IN_PLACE = 16 << 20
 _REPORT_EVERY_S = 0.1
 
 Wanted = TypeVar("Wanted", bound=Message)
@@ -47,6 +49,18 @@ class _Upload:
 
     def open(self) -> BinaryIO:
         return open(self.name, "rb") if self.content is None else io.BytesIO(self.content)
+
+
+def _leave_in_place(request: Message) -> None:
+    """A graph's files can be larger than the store has room for."""
+    jobs = [*_find(request, v1.GnnImportRequest), *_find(request, v1.GnnVerifyRequest)]
+    files = [file for job in jobs for file in _find(job, v1.InputFile)]
+    files = [file for file in files if file.WhichOneof("source") is None and os.path.isfile(file.name)]
+    if sum(os.path.getsize(file.name) for file in files) < _LEAST_BYTES_IN_PLACE:
+        return
+    for file in files:
+        with suppress(UnicodeEncodeError):  # A path that a request cannot hold is uploaded.
+            file.server_path = os.path.realpath(file.name)
 
 
 def _stage(request: Message) -> dict[str, _Upload]:
@@ -131,6 +145,8 @@ def _unreadable(error: OSError) -> InvalidInput:
 def send_files(connection: Connection, request: Message, report: ProgressCallback) -> None:
     """Makes every InputFile of `request` one that the server can read, and sends only what it lacks."""
     try:
+        if connection.is_private:
+            _leave_in_place(request)
         uploads = _stage(request)
     except OSError as error:
         raise _unreadable(error) from None
