@@ -4,6 +4,7 @@ BUILD_ENV := $(TOOLCHAIN)/build
 LINT_ENV := $(TOOLCHAIN)/lint
 BENCH_ENV := $(TOOLCHAIN)/bench
 PYTHON_ENV := $(TOOLCHAIN)/python
+PYG_ENV := $(TOOLCHAIN)/pyg
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PREFIX ?= $(HOME)/.local
@@ -37,12 +38,20 @@ demo-spot:
 	$(BUILD)/bin/orrery spot $(SPOT_EXAMPLE) --duration 48h --generate-graphs --fig-directory $(BUILD)/demo-spot
 	$(BUILD)/bin/orrery spot compare $(SPOT_EXAMPLE) --deadline 36h --runs 1000
 
-demo-gnn: build lint-environment
-	python3 examples/gnn/make_example.py $(BUILD)/demo-gnn
-	cd $(BUILD)/demo-gnn && ../bin/orrery gnn import --name demo --edges edges.csv --features features.csv --labels labels.csv --undirected
-	cd $(BUILD)/demo-gnn && ../bin/orrery gnn infer --graph demo --model sage.safetensors --name scores --memory 256MiB
-	cd $(BUILD)/demo-gnn && ../bin/orrery gnn get scores 7000000000 7000000001
-	cd $(BUILD)/demo-gnn && ../bin/orrery gnn export scores -o scores.npy
+WITH_PYG := PYTHONPATH=$(BUILD)/python $(PYG_ENV)/bin/python -B
+DEMO_GNN := cd $(BUILD)/demo-gnn && ../bin/orrery --data-dir store
+demo-gnn: build pyg-environment python-client
+	$(WITH_PYG) examples/gnn/train.py $(BUILD)/demo-gnn
+	$(DEMO_GNN) gnn import --name demo --edges edges.csv --features features.csv --labels labels.csv --undirected
+	$(DEMO_GNN) gnn infer --graph demo --model model.safetensors --name scores --memory 256MiB
+	$(DEMO_GNN) gnn verify scores --expected pyg.npy
+	$(DEMO_GNN) gnn get scores 7000000000 7000000001
+	$(DEMO_GNN) gnn export scores -o scores.npy
+	@$(DEMO_GNN) server stop > /dev/null
+
+.PHONY: check-models pyg-environment
+check-models: build pyg-environment python-client
+	ORRERY_BUILD=$(BUILD) $(WITH_PYG) -m pytest -q -p no:cacheprovider --disable-warnings tests/models
 
 # Runs every tests/bench/bench_*.py, or bench_$(ONLY).py, and fails at the end if any missed a target.
 bench: build lint-environment python-client $(if $(filter gnn expansion,$(or $(ONLY),gnn)),bench-environment)
@@ -135,6 +144,9 @@ python-environment:
 
 bench-environment:
 	@scripts/create_environment.sh environment-bench.yml $(BENCH_ENV)
+
+pyg-environment:
+	@scripts/create_environment.sh environment-pyg.yml $(PYG_ENV)
 
 configure: environment
 	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING \

@@ -34,6 +34,7 @@ endfunction()
 file(GLOB api RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS orrery/v1/*.proto)
 orrery_proto_library(proto FILES ${api} LINK protobuf::libprotobuf)
 orrery_proto_library(chakra_proto FILES chakra/v1/trace.proto LINK protobuf::libprotobuf)
+orrery_proto_library(gnn_program FILES orrery/gnn/v1/program.proto LINK protobuf::libprotobuf)
 orrery_proto_library(records FILES orrery/store/v1/records.proto LINK proto)
 orrery_proto_library(gnn_records FILES orrery/gnn/v1/records.proto LINK proto)
 

@@ -137,7 +137,7 @@ void AddMemoryOption(Command& command, std::function<void(uint64_t)> set) {
 void AddGnnCommand(Command& program, Session& session) {
   Command& gnn = program.Subcommand("gnn", "Run a graph neural network over a graph larger than memory",
                                     "orrery gnn import --name products --ogb ogbn_products --undirected\n"
-                                    "orrery gnn infer --graph products --model sage.pt --name logits\n"
+                                    "orrery gnn infer --graph products --model model.safetensors --name logits\n"
                                     "orrery gnn get logits 17 42");
   AddGnnImportCommand(gnn, session);
   AddGnnModelCommands(gnn, session);

@@ -21,18 +21,20 @@ void AddModelOptions(Command& command, Request& request) {
     command.Option(name, "X", help, Parsed(ParseNonNegative, [=](double value) { (settings()->*set)(value); }));
   };
   command.Option("--graph", "NAME", "An imported graph", IntoName(*request.mutable_graph()));
-  command.Option("--model", "FILE", "A PyG state_dict from torch.save, a checkpoint, or safetensors",
+  command.Option("--model", "FILE", "A file from Python's orrery.save_model, or bare weights",
                  [&request](const std::string& path) {
                    *request.mutable_model()->mutable_file() = client::LocalFile(path);
                    return absl::OkStatus();
                  });
-  text("--state-key", "The checkpoint's entry with the weights, if several could be",
-       [&request] { return request.mutable_model()->mutable_state_key(); });
   command.Option("--layer", "N", "Stop after this layer, counted from 1 [the last]",
                  Parsed(ParseCount, [&request](uint32_t layer) { request.mutable_model()->set_layer(layer); }));
   AddMemoryOption(command, [&request](uint64_t bytes) { request.set_memory_bytes(bytes); });
 
-  command.Section("What a model file does not record");
+  command.Section("Only for bare weights: a state_dict from torch.save, a checkpoint, or safetensors");
+  command.Flag("--plain-stack", "State that forward() is only layers, BatchNorm and one activation",
+               [&request](bool on) { request.mutable_model()->set_plain_stack(on); });
+  text("--state-key", "The checkpoint's entry with the weights, or a prefix of their names",
+       [&request] { return request.mutable_model()->mutable_state_key(); });
   text("--activation", "Between layers: relu, elu, leaky_relu, gelu, silu, tanh, sigmoid or none [relu]",
        [=] { return settings()->mutable_activation(); });
   command.Choices("relu|elu|leaky_relu|gelu|silu|tanh|sigmoid|none");
@@ -68,7 +70,7 @@ absl::Status Verify(Session& session, const v1::GnnVerifyRequest& request) {
   const Delivery judge = [&](const v1::Job&, v1::JobResult& result) {
     const v1::GnnVerifyResult& found = result.gnn_verify();
     if (!found.matches()) {
-      verdict = absl::FailedPreconditionError("no settings give the expected rows");
+      verdict = absl::FailedPreconditionError("the model does not give the expected rows");
     } else if (!found.set().empty() && !found.trials(0).matches()) {
       verdict = absl::FailedPreconditionError(absl::StrCat(Quoted(found.set()), " was computed with other settings"));
     }
@@ -81,8 +83,9 @@ absl::Status Verify(Session& session, const v1::GnnVerifyRequest& request) {
 }  // namespace
 
 void AddGnnModelCommands(Command& gnn, Session& session) {
-  Command& infer = gnn.Subcommand("infer", "Run a model over every node, and store the output",
-                                  "orrery gnn infer --graph products --model sage.pt --name logits --memory 1GiB");
+  Command& infer =
+      gnn.Subcommand("infer", "Run a model over every node, and store the output",
+                     "orrery gnn infer --graph products --model model.safetensors --name logits --memory 1GiB");
   const auto run = std::make_shared<v1::GnnInferRequest>();
   infer.Option("--name", "NAME", "What to call the embeddings; a set of this name is replaced",
                IntoName(*run->mutable_name()));

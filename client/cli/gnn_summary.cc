@@ -29,7 +29,8 @@ void AddUsage(const v1::GnnUsage& usage, Rows& facts) {
 
 // As `orrery gnn infer` takes them. Numbers are left out where they are PyG's defaults.
 std::string AsOptions(const v1::GnnSettings& settings) {
-  std::string text = "--activation " + settings.activation();
+  if (settings.activation().empty()) return "the saved computation";
+  std::string text = "--plain-stack --activation " + settings.activation();
   const auto number = [&](const char* name, bool present, double value, double usual) {
     if (present && value != usual) absl::StrAppend(&text, " ", name, " ", value);
   };
@@ -102,9 +103,11 @@ std::string Summary(const v1::GnnVerifyResult& result) {
   const std::string best = AsOptions(result.best().settings());
   std::string verdict = absl::StrCat("The model gives the ", rows, " with ", best);
   if (!result.matches()) {
-    verdict =
-        absl::StrCat("No settings give the ", rows, "; the closest are ", best,
-                     "\nCheck that PyG ran in eval mode, on the same edges (--undirected?) and the same features.");
+    verdict = absl::StrCat(
+        result.best().settings().activation().empty()
+            ? absl::StrCat("The model does not give the ", rows)
+            : absl::StrCat("No settings give the ", rows, "; the closest are ", best),
+        "\nCheck that PyG ran in eval mode, without sampling, on the same edges (--undirected?) and features.");
   } else if (!result.set().empty() && result.trials(0).matches()) {
     verdict = absl::StrCat(result.set(), " matches the ", rows);
   } else if (!result.set().empty()) {

@@ -12,7 +12,7 @@ chance = np.random.default_rng(1)
 
 
 def untrained_model() -> orrery.v1.InputFile:
-    """One GCN layer, as safetensors. A trained PyG model is just orrery.file("model.pt")."""
+    """The bare weights of one GCN layer. For a PyG model, pass orrery.file() of what orrery.save_model wrote."""
     weights = chance.normal(size=(WIDTH, FEATURES)).astype("<f4").tobytes()
     entry = {"dtype": "F32", "shape": [WIDTH, FEATURES], "data_offsets": [0, len(weights)]}
     header = json.dumps({"conv1.lin.weight": entry}).encode()
@@ -26,7 +26,7 @@ with orrery.Client(progress=True) as client:
         features=orrery.array(chance.normal(size=(NODES, FEATURES))),
         undirected=True,
     )
-    client.gnn_infer(graph="example", model={"file": untrained_model()}, name="example")
+    client.gnn_infer(graph="example", model={"file": untrained_model(), "plain_stack": True}, name="example")
 
     everything = client.embeddings("example")
     print(everything.shape, everything.dtype)

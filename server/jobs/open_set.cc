@@ -44,7 +44,7 @@ absl::Status ReadRows(const OpenSet& set, std::span<const WantedRow> wanted, cha
     } else {
       v1::GnnEmbedding& embedding = *response.mutable_embeddings(place);
       embedding.mutable_values()->Assign(values.begin(), values.end());
-      if (set.has_scores()) embedding.set_predicted_class(gnn::PredictedClass(values));
+      if (set.has_scores()) embedding.set_predicted_class(gnn::PredictedClass(values, set.description.class_threshold()));
     }
     return absl::OkStatus();
   });

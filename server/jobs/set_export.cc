@@ -29,7 +29,7 @@ absl::StatusOr<gnn::RowSorter> SortRows(const OpenSet& set, bool classes, Bytes 
     if (++seen % kExportRowsBetweenChecks == 0 && is_cancelled()) return absl::CancelledError();
     RETURN_IF_ERROR(OpenSet::CopyRow(row, values));
     if (!classes) return sorter.Add(slot, values.data());
-    const int64_t predicted = gnn::PredictedClass(values);
+    const int64_t predicted = gnn::PredictedClass(values, set.description.class_threshold());
     return sorter.Add(slot, &predicted);
   };
   RETURN_IF_ERROR(set.rows->Scan(deal));

@@ -65,7 +65,7 @@ def import_graph(bench: Bench, name: str = "products", edges: Path = GRAPH / "ed
 
 
 def infer(bench: Bench, layers: int, mebibytes: int = 1024, graph: str = "products") -> Run:
-    model = ["--graph", graph, "--model", GRAPH / f"sage{layers}.pt", "--name", f"sage{layers}"]
+    model = ["--graph", graph, "--model", GRAPH / f"sage{layers}.pt", "--plain-stack", "--name", f"sage{layers}"]
     return within_budget(bench, f"{layers} layers on {graph} in {mebibytes} MiB", mebibytes, "infer", *model)
 
 

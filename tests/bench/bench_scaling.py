@@ -192,7 +192,7 @@ def gnn_infer(bench: Bench, scale: int) -> str:
             data += weights
     header = json.dumps(index).encode()
     (bench.scratch / "sage.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + data)
-    return "gnn infer --graph graph --model sage.safetensors --name scores"
+    return "gnn infer --graph graph --model sage.safetensors --plain-stack --name scores"
 
 
 def cost(bench: Bench, command: str) -> tuple[float, float]:

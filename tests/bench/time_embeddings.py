@@ -26,7 +26,7 @@ def identity_model() -> orrery.v1.GnnModel:
     entry = {"dtype": "F32", "shape": [WIDTH, WIDTH], "data_offsets": [0, len(weights)]}
     header = json.dumps({"conv.lin.weight": entry}).encode()
     content = struct.pack("<Q", len(header)) + header + weights
-    return orrery.v1.GnnModel(file=orrery.v1.InputFile(name="identity", content=content))
+    return orrery.v1.GnnModel(file=orrery.v1.InputFile(name="identity", content=content), plain_stack=True)
 
 
 def median_seconds(call: Callable[[], object], runs: int) -> float:

@@ -46,7 +46,7 @@ def publish(client):
     """Makes the embedding set "e", and returns PyG's output for the same model and graph."""
     edges, features = np.load(GNN_DATA / "edges.npy"), np.load(GNN_DATA / "x.npy")
     client.gnn_import(name="g", edges=orrery.array(edges), features=orrery.array(features))
-    client.gnn_infer(graph="g", model={"file": orrery.file(GNN_DATA / "sage.pt")}, name="e")
+    client.gnn_infer(graph="g", model={"file": orrery.file(GNN_DATA / "sage.pt"), "plain_stack": True}, name="e")
     return np.load(GNN_DATA / "sage.npy")
 
 

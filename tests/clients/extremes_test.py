@@ -114,7 +114,9 @@ def fitted_runs(client):
 
 def inference(client):
     publish(client)
-    return v1.GnnInferRequest(graph="g", name="e", model={"file": orrery.file(GNN_DATA / "gat.pt"), "settings": {}})
+    return v1.GnnInferRequest(
+        graph="g", name="e", model={"file": orrery.file(GNN_DATA / "gat.pt"), "settings": {}, "plain_stack": True}
+    )
 
 
 REQUESTS = {

@@ -4,7 +4,7 @@
 # `make check-image` gives it one, and the CLI on the PATH.
 set -euo pipefail
 
-readonly image=$1 examples=$PWD/examples
+readonly image=$1 examples=$PWD/examples pyg=$PWD/tests/data/gnn
 scratch=$(mktemp -d)
 readonly scratch volume=$scratch/volume
 container='' server=''
@@ -54,7 +54,6 @@ ip link set lo up
 mapfile -t entrypoint < <(configured Entrypoint)
 mapfile -t health < <(configured Healthcheck.Test)
 install -d -o 10001 -g 10001 -m 700 "$volume" # As Docker makes a named volume from the image's folder.
-python3 "$examples/gnn/make_example.py" "$scratch"
 cd "$scratch"
 
 start
@@ -64,10 +63,10 @@ if orrery --server 127.0.0.1:7411 jobs list 2>/dev/null; then fail "a call witho
   remote simulate --collective all_reduce --size 1GiB --phys-topo fattree:128
   remote calibrate step "$examples/traces/cifar10" --name cifar10
   remote spot --model BERT
-  remote gnn import --name demo --edges edges.csv --features features.csv --undirected
-  remote gnn infer --graph demo --model sage.safetensors --name scores
+  remote gnn import --name demo --edges "$pyg/edges.npy" --features "$pyg/x.npy"
+  remote gnn infer --graph demo --model "$pyg/residual.safetensors" --name scores
 } >/dev/null
-remote gnn get scores 7000000000 >before
+remote gnn get scores 7 >before
 curl -fsS --noproxy '*' -o metrics http://127.0.0.1:7412/metrics
 grep -q '^orrery_jobs_ended_total{kind="gnn_infer",state="succeeded"} 1' metrics || fail "the metrics miss a job"
 cp token first-token
@@ -75,7 +74,7 @@ stop
 
 start
 cmp token first-token || fail "the token did not outlive the container"
-remote gnn get scores 7000000000 | cmp before || fail "the embeddings did not outlive the container"
+remote gnn get scores 7 | cmp before || fail "the embeddings did not outlive the container"
 stop
 if grep -qFf token log; then fail "the token is in the log"; fi
 echo "check-image: passed"

@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 const std::string kImport = "gnn import --name g --edges pyg/edges.npy --features pyg/x.npy --partitions 3";
-const std::string kInfer = "gnn infer --graph g --name e --model ";
+const std::string kInfer = "gnn infer --graph g --name e --plain-stack --model ";
 
 class Gnn : public testing::Test {
  protected:
@@ -108,12 +108,22 @@ TEST_F(Gnn, ASetOutlivesItsGraphAndVersionsAreNeverGivenTwice) {
   EXPECT_THAT(Stored("embeddings"), IsEmpty());
 }
 
+TEST_F(Gnn, RunsASavedModelAndKeepsItWhenBareWeightsAreRefused) {
+  ASSERT_THAT(box.Orrery(kImport), Succeeds());
+  const std::string infer = "gnn infer --graph g --name e --model ";
+  EXPECT_THAT(box.Orrery(infer + "pyg/residual.safetensors").out, HasSubstr("the saved computation"));
+  EXPECT_THAT(box.Orrery(infer + "pyg/sage.pt"), Exits(2, "import orrery\n    orrery.save_model(model, "));
+  EXPECT_TRUE(IsClose(Exported(), NpyFloats(GnnData("residual.npy"))));
+  EXPECT_THAT(box.Orrery("gnn verify e --expected pyg/residual.npy"), Succeeds());
+  EXPECT_THAT(box.Orrery("gnn verify e --expected pyg/sage.npy"), Exits(1, "does not give the expected rows"));
+}
+
 TEST_F(Gnn, VerifyFailsForASetWithTheWrongActivation) {
   ASSERT_THAT(box.Orrery(kImport), Succeeds());
   EXPECT_THAT(box.Orrery(kInfer + "pyg/gat.pt"), Exits(0, "GAT models often use elu"));
   const Finished wrong = box.Orrery("gnn verify e --expected pyg/gat.npy");
   EXPECT_THAT(wrong, Exits(1, "was computed with other settings"));
-  EXPECT_THAT(wrong.out, HasSubstr("Compute it again with --activation elu\n"));
+  EXPECT_THAT(wrong.out, HasSubstr("Compute it again with --plain-stack --activation elu\n"));
   EXPECT_THAT(box.Orrery("gnn verify --graph g --model pyg/gat.pt --expected pyg/gat.npy"), Succeeds());
   EXPECT_THAT(box.Orrery("gnn verify e --expected pyg/gat.npy --activation elu"), Exits(2, "brings its own"));
 }

@@ -34,8 +34,10 @@ TEST(StoreFixture, Format1OpensAndItsGraphStillServes) {
   UseTheFixture(box);
   ExpectTheFixturesContent(box);
   box.Write("model", Safetensors({{"conv.lin_l.weight", {{2, 2}, {1, 0, 0, 1}}}}));
-  ASSERT_THAT(box.Orrery("gnn infer --graph g --model model --name means && orrery gnn export means -o means.npy"),
-              Succeeds());
+  ASSERT_THAT(
+      box.Orrery(
+          "gnn infer --graph g --model model --plain-stack --name means && orrery gnn export means -o means.npy"),
+      Succeeds());
   EXPECT_TRUE(IsClose(NpyFloats(box.folder() / "means.npy"), {5, 6, 1, 2, 3, 4}));
 }
 

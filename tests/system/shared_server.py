@@ -65,4 +65,5 @@ class SharedServer:
         weights = struct.pack("<8f", 0, 0, 0, 0, factor, 0, 0, factor)
         model = self.folder / f"times-{factor}"
         model.write_bytes(struct.pack("<Q", len(header)) + header.encode() + weights)
-        return int(self.orrery("gnn", "infer", "--graph", "g", "--model", model, "--name", "e")["set"]["version"])
+        result = self.orrery("gnn", "infer", "--graph", "g", "--model", model, "--plain-stack", "--name", "e")
+        return int(result["set"]["version"])

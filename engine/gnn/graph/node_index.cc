@@ -119,8 +119,8 @@ std::string_view NodeIndex::TextAt(int64_t position) const {
   return text_.view().substr(std::min(ends[position], text_.view().size()), ends[position + 1] - ends[position]);
 }
 
-int PredictedClass(std::span<const float> scores) {
-  if (scores.size() == 1) return scores[0] > 0 ? 1 : 0;
+int PredictedClass(std::span<const float> scores, float threshold) {
+  if (scores.size() == 1) return scores[0] > threshold ? 1 : 0;
   // Two simple loops: max_element's one waits for a load at every step.
   float highest = scores[0];
   for (const float score : scores) highest = std::max(highest, score);

@@ -59,7 +59,7 @@ class NodeIndex {
   std::optional<uint64_t> text_seed_;
 };
 
-// The index of the highest score, the first if several tie. A single score is a logit for class 1.
-int PredictedClass(std::span<const float> scores);
+// The index of the highest score, the first if several tie. A single score gives 1 if it is above `threshold`.
+int PredictedClass(std::span<const float> scores, float threshold);
 
 }  // namespace orrery::gnn

@@ -13,23 +13,21 @@ namespace {
 
 constexpr std::string_view kLayerPrefix = "layer-";
 
-// Beyond its scratch tiles: a stack, and what oneDNN and libtorch allocate for a tile.
+// What a thread needs beyond its scratch tiles: those that libtorch allocates, and a stack and oneDNN's buffers.
+constexpr int kTemporaryTiles = 4;
 constexpr Bytes kThreadBytes = 2 * kMiB;
 
 class ForwardRunner {
  public:
   ForwardRunner(const StoredGraph& graph, const Model& model, Workspace& workspace)
-      : graph_(graph), layout_(graph.layout), model_(model), workspace_(workspace), last_(std::ssize(model.steps)) {
-    // Pass k finishes layer k. Pass 0 is needed only if the first layer does not send the features as they are.
-    for (int64_t k = 0; k <= last_; ++k) {
-      passes_.push_back({k > 0 ? &model.steps[k - 1] : nullptr, k < last_ ? model.steps[k].layer.get() : nullptr});
-    }
-    first_ = passes_[0].next->widths().sends_input ? 1 : 0;
-    for (const Step& step : model.steps) {
-      const Widths& widths = step.layer->widths();
-      widest_ = std::max({widest_, widths.state, widths.output, widths.spare});
-    }
-  }
+      : graph_(graph),
+        layout_(graph.layout),
+        model_(model),
+        workspace_(workspace),
+        passes_(model.passes),
+        first_(passes_[0].is_idle ? 1 : 0),
+        last_(std::ssize(passes_) - 1),
+        scratch_width_(std::ranges::max_element(passes_, {}, &Pass::scratch_width)->scratch_width) {}
 
   absl::StatusOr<ForwardReport> Run(SinkNeeds needs, const RowSink& sink) {
     RETURN_IF_ERROR(PlanMemory(needs.memory));
@@ -42,9 +40,9 @@ class ForwardRunner {
       report.split_parts = std::max(report.split_parts, plan.split_parts);
     }
     const Array<char> memory(largest);
-    std::vector<Scratch> scratch;
+    std::vector<Array<float>> scratch;
     scratch.reserve(threads_);
-    for (int i = 0; i < threads_; ++i) scratch.emplace_back(widest_);
+    for (int i = 0; i < threads_; ++i) scratch.emplace_back(int64_t{kTileRows} * scratch_width_);
     Crew crew(threads_);
     const Path first_input = start == first_ ? graph_.folder / kFeaturesFile : OutputOf(start - 1);
     ASSIGN_OR_RETURN(BlockFile input, BlockFile::Open(workspace_, first_input));
@@ -53,7 +51,8 @@ class ForwardRunner {
       PassTime& time = report.passes.emplace_back(PassTime{.layer = static_cast<int>(k)});
       const Stopwatch stopwatch;
       const Bytes read_before = workspace_.read_bytes;
-      const PassResources resources = {graph_, input, memory.data(), crew, scratch, time.computing_seconds};
+      ASSIGN_OR_RETURN(const Moments moments, passes_[k].standardizes ? ReadMoments(k - 1, input) : Moments());
+      const PassResources resources = {graph_, input, memory.data(), crew, scratch, time.computing_seconds, moments};
       if (k == last_) {
         RETURN_IF_ERROR(RunToSink(resources, sink));
         RETURN_IF_ERROR(AwaitSettling());
@@ -75,26 +74,47 @@ class ForwardRunner {
  private:
   // The shape is in the name in case a later release, which takes up the job, arranges the passes differently.
   Path OutputOf(int64_t k) const {
-    return workspace_.folder / absl::StrCat(kLayerPrefix, k, ".", passes_[k].output_width(), "+",
-                                            passes_[k].output_kept_width(), plans_[k + 1].holds_all ? "" : ".halos");
+    return workspace_.folder / absl::StrCat(kLayerPrefix, k, ".", passes_[k].output_width, "+",
+                                            passes_[k].output_kept_width, plans_[k + 1].reads_halos ? ".halos" : "");
   }
 
-  Bytes RowsBytes(int64_t k) const { return plans_[k + 1].InputRows(layout_) * RowBytes(passes_[k].output_width()); }
-  Bytes OutputBytes(int64_t k) const { return RowsBytes(k) + layout_.slots * RowBytes(passes_[k].output_kept_width()); }
+  Bytes RowsBytes(int64_t k) const { return plans_[k + 1].InputRows(layout_) * RowBytes(passes_[k].output_width); }
+  Bytes KeptEnd(int64_t k) const { return RowsBytes(k) + layout_.slots * RowBytes(passes_[k].output_kept_width); }
+  Bytes OutputBytes(int64_t k) const { return KeptEnd(k) + (passes_[k + 1].standardizes ? kBlockBytes : 0); }
+
+  // They are the last block of a pass's output, so that a run which carries on from it has them too.
+  absl::StatusOr<Moments> ReadMoments(int64_t k, const BlockFile& output) const {
+    const Array<Moments> block(kBlockBytes / sizeof(Moments));
+    RETURN_IF_ERROR(output.Read(KeptEnd(k), block.data(), kBlockBytes));
+    return block[0];
+  }
+
+  absl::Status WriteMoments(int64_t k, const BlockFile& output, Moments moments) const {
+    const Array<Moments> block(kBlockBytes / sizeof(Moments));
+    block[0] = moments;
+    return output.Write(KeptEnd(k), block.data(), kBlockBytes);
+  }
+
+  // The rest of its slots are padding.
+  int64_t NodesIn(const Batch& batch) const {
+    const Part& part = layout_.parts[batch.part];
+    return std::min(batch.slots, part.first_slot + part.nodes - batch.first_slot);
+  }
 
   absl::Status PlanMemory(Bytes sink_bytes) {
-    const Bytes per_thread = 2 * Scratch::MemoryFor(widest_) + kThreadBytes;
+    const Bytes temporaries = kTemporaryTiles * RowBytes(model_.widest);
+    const Bytes per_thread = kTileRows * (RowBytes(scratch_width_) + temporaries) + kThreadBytes;
     Bytes smallest = 0;
     Bytes writer = 0;
     for (int64_t k = first_; k <= last_; ++k) {
       smallest = std::max(smallest, SmallestPlan(graph_, passes_[k]));
-      writer = std::max(writer, RowWriter::MemoryFor(layout_, passes_[k].output_width()));
+      writer = std::max(writer, RowWriter::MemoryFor(layout_, passes_[k].output_width));
     }
     const int64_t parts = std::ssize(layout_.parts);
     const Bytes tables = graph_.tiles.bytes() + 3 * parts * parts * Bytes{sizeof(uint32_t)};
     const Bytes fixed = kProcessBytes + model_.memory + tables + writer + sink_bytes + per_thread;
     // With less than this, a partition's sources would be read again for every few tiles.
-    const Bytes worthwhile = layout_.slots / parts * RowBytes(widest_) / 4;
+    const Bytes worthwhile = layout_.slots / parts * RowBytes(model_.widest) / 4;
     RETURN_IF_ERROR(workspace_.RequireMemory(fixed + smallest + worthwhile, "run this model on this graph"));
     const Bytes spare = workspace_.memory - fixed - smallest;
     threads_ = static_cast<int>(std::min<int64_t>(workspace_.threads, 1 + spare / 4 / per_thread));
@@ -148,6 +168,7 @@ class ForwardRunner {
   absl::Status AwaitSettling() { return settling_.valid() ? settling_.get() : absl::OkStatus(); }
 
   std::string StageOf(int64_t k) const {
+    if (last_ == 0) return "computing rows";
     return k == 0 ? "preparing layer 1" : absl::StrCat("layer ", k, " of ", last_);
   }
 
@@ -161,26 +182,28 @@ class ForwardRunner {
     const Path draft = OutputOf(k).native() + ".part";
     ASSIGN_OR_RETURN(BlockFile file, BlockFile::Create(workspace_, draft, OutputBytes(k)));
     ASSIGN_OR_RETURN(const std::unique_ptr<RowWriter> writer,
-                     RowWriter::Create(graph_.folder, layout_, file, passes_[k].output_width()));
+                     RowWriter::Create(graph_.folder, layout_, file, passes_[k].output_width));
+    MomentSums sums(passes_[k].output_width);
     const auto store = [&](const Batch& batch) {
       Report(k, batch.first_slot);
+      if (passes_[k + 1].standardizes) sums.Add(batch.rows, NodesIn(batch));
       const Bytes kept_row = RowBytes(batch.kept.width);
       RETURN_IF_ERROR(file.Write(RowsBytes(k) + batch.first_slot * kept_row, batch.kept.data, batch.slots * kept_row));
-      if (plans_[k + 1].holds_all) {
+      if (!plans_[k + 1].reads_halos) {
         const Bytes row = RowBytes(batch.rows.width);
         return file.Write(batch.first_slot * row, batch.rows.data, batch.slots * row);
       }
       return writer->Append(batch.part, batch.first_slot, batch.slots, batch.rows.data);
     };
     RETURN_IF_ERROR(RunPass(passes_[k], plans_[k], resources, store));
+    if (passes_[k + 1].standardizes) RETURN_IF_ERROR(WriteMoments(k, file, sums.Finish()));
     return file;
   }
 
   absl::Status RunToSink(const PassResources& resources, const RowSink& sink) {
     return RunPass(passes_[last_], plans_[last_], resources, [&](const Batch& batch) {
       Report(last_, batch.first_slot);
-      const Part& part = layout_.parts[batch.part];
-      return sink(batch.first_slot, std::min(batch.slots, part.first_slot + part.nodes - batch.first_slot), batch.rows);
+      return sink(batch.first_slot, NodesIn(batch), batch.rows);
     });
   }
 
@@ -188,11 +211,11 @@ class ForwardRunner {
   const Layout& layout_;
   const Model& model_;
   Workspace& workspace_;
+  const std::vector<Pass>& passes_;
+  const int64_t first_;
   const int64_t last_;
-  int64_t first_ = 0;
-  std::vector<Pass> passes_;
+  const int scratch_width_;
   std::vector<Plan> plans_;
-  int widest_ = 0;
   int threads_ = 1;
   std::atomic<bool> flushing_ = false;
   std::future<absl::Status> settling_;  // Last, since it uses the rest until it is destroyed.

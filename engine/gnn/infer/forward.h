@@ -34,7 +34,7 @@ struct ForwardReport {
   int resumed_layers = 0;
 };
 
-// Runs all of the model's steps. The result does not depend on the number of threads.
+// Runs all of the model's passes. The result does not depend on the number of threads.
 absl::StatusOr<ForwardReport> Forward(const StoredGraph& graph, const Model& model, Workspace& workspace,
                                       SinkNeeds needs, const RowSink& sink);
 

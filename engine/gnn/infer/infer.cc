@@ -18,8 +18,9 @@ constexpr Bytes kPublishedBytesPerIndexByte = 64;
 // Counts correct predictions as the rows go by.
 class Scorer {
  public:
-  Scorer(const Layout& layout, BlockFile labels)
+  Scorer(const Layout& layout, BlockFile labels, float threshold)
       : layout_(layout),
+        threshold_(threshold),
         file_(std::move(labels)),
         reader_(file_, 0, layout.slots * Bytes{sizeof(Label)}),
         counts_(std::max<size_t>(1, layout.splits.size())) {}
@@ -53,7 +54,7 @@ class Scorer {
   void Count(Label label, std::span<const float> scores) {
     const uint32_t splits = layout_.splits.empty() ? 1 : label.splits;
     if (label.class_plus_one == 0 || splits == 0) return;
-    const bool correct = PredictedClass(scores) + 1U == label.class_plus_one;
+    const bool correct = PredictedClass(scores, threshold_) + 1U == label.class_plus_one;
     for (size_t split = 0; split < counts_.size(); ++split) {
       if ((splits >> split & 1) == 0) continue;
       ++counts_[split].nodes;
@@ -62,6 +63,7 @@ class Scorer {
   }
 
   const Layout& layout_;
+  const float threshold_;
   BlockFile file_;
   StreamReader reader_;
   std::vector<Counts> counts_;
@@ -71,14 +73,16 @@ class Scorer {
 void Describe(const orrery::v1::GnnInferRequest& request, const LoadedModel& loaded, orrery::v1::GnnEmbeddingSet& set) {
   set.set_name(request.name());
   set.set_graph(request.graph());
-  set.set_width(loaded.width());
-  set.set_architecture(loaded.model.architecture);
+  set.set_width(loaded.model.width());
+  set.set_architecture(loaded.architecture);
   set.set_layers(loaded.depth);
+  set.set_class_threshold(loaded.class_threshold);
   orrery::v1::GnnModel& model = *set.mutable_model();
   model.mutable_file()->set_name(request.model().file().name());
   model.set_state_key(request.model().state_key());
-  model.set_layer(loaded.model.steps.size());
-  *model.mutable_settings() = loaded.settings;
+  model.set_layer(loaded.layer);
+  model.set_plain_stack(loaded.stack.has_value());
+  if (loaded.stack) *model.mutable_settings() = loaded.settings;
 }
 
 }  // namespace
@@ -87,15 +91,15 @@ absl::StatusOr<orrery::v1::GnnInferResult> Infer(const orrery::v1::GnnInferReque
                                                  Workspace& workspace, const Publisher& publish) {
   ASSIGN_OR_RETURN(const StoredGraph stored, StoredGraph::Open(workspace, graph));
   const Layout& layout = stored.layout;
-  ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(request.model(), layout.features));
+  ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(request.model(), layout, BareWeights::kOnlyAsPlainStack));
   orrery::v1::GnnInferResult result;
   std::optional<Scorer> scorer;
-  if (loaded.gives_scores() && layout.classes > std::max(2, loaded.width())) {
-    result.add_warnings(absl::StrCat("there is no accuracy, since the model gives ", loaded.width(),
+  if (loaded.gives_scores() && layout.classes > std::max(2, loaded.model.width())) {
+    result.add_warnings(absl::StrCat("there is no accuracy, since the model gives ", loaded.model.width(),
                                      " scores and the labels have ", layout.classes, " classes"));
   } else if (loaded.gives_scores() && layout.classes > 0) {
     ASSIGN_OR_RETURN(BlockFile labels, BlockFile::Open(workspace, graph / kLabelsFile));
-    scorer.emplace(layout, std::move(labels));
+    scorer.emplace(layout, std::move(labels), loaded.class_threshold);
   }
 
   int64_t overflowed = 0;
@@ -107,7 +111,7 @@ absl::StatusOr<orrery::v1::GnnInferResult> Infer(const orrery::v1::GnnInferReque
     }
     return scorer ? scorer->Add(first_slot, nodes, rows) : absl::OkStatus();
   };
-  const Bytes published = layout.nodes * (loaded.width() * Bytes{sizeof(float)} + kPublishedRowOverhead);
+  const Bytes published = layout.nodes * (loaded.model.width() * Bytes{sizeof(float)} + kPublishedRowOverhead);
   const SinkNeeds needs = {.memory = kPublisherBuffers + published / kPublishedBytesPerIndexByte, .disk = published};
   ASSIGN_OR_RETURN(const ForwardReport report, Forward(stored, loaded.model, workspace, needs, sink));
 
@@ -125,7 +129,12 @@ absl::StatusOr<orrery::v1::GnnInferResult> Infer(const orrery::v1::GnnInferReque
     time.set_read_bytes(pass.read_bytes);
   }
   if (overflowed > 0) result.add_warnings(absl::StrCat("the output of ", overflowed, " nodes holds NaN or infinity"));
-  if (loaded.model.has_attention && request.model().settings().activation().empty() && loaded.depth > 1) {
+  if (layout.weighted && !loaded.model.reads_weights()) {
+    result.add_warnings(
+        "the graph has edge weights, but the model does not take them; to use them, pass edge_weight to "
+        "orrery.save_model");
+  }
+  if (loaded.stack && loaded.stack->attention && request.model().settings().activation().empty() && loaded.depth > 1) {
     result.add_warnings(
         "the activation is taken to be relu, but GAT models often use elu; `orrery gnn verify` can tell");
   }

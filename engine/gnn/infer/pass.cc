@@ -20,6 +20,8 @@ struct Piece {
 struct LoadedSlab : Slab {
   const Degree* degrees = nullptr;
   const uint32_t* edges = nullptr;
+  const float* weights = nullptr;
+  const LoopWeights* loop_weights = nullptr;
   Rows kept;
   Rows own;
 };
@@ -47,7 +49,7 @@ class PassRunner {
         plan_(plan),
         resources_(resources),
         graph_(resources.graph),
-        row_bytes_(RowBytes(pass.source_width())),
+        row_bytes_(RowBytes(pass.source_width)),
         piece_list_(ListPieces(graph_, plan)),
         unused_(resources.memory),
         slot_of_row_(reinterpret_cast<uint32_t*>(Carve(plan.slot_map_bytes))),
@@ -56,7 +58,7 @@ class PassRunner {
         slabs_(Carve(2 * plan.slab_bytes), plan.slab_bytes, std::ssize(plan.slabs),
                [this](int64_t index, char* buffer) { return LoadSlab(plan_.slabs[index], buffer); }),
         batches_(Carve(2 * plan.batch_bytes), plan.batch_bytes),
-        states_{reinterpret_cast<float*>(Carve(plan.state_bytes)), pass.state_width()},
+        states_{reinterpret_cast<float*>(Carve(plan.state_bytes)), pass.state_width},
         edges_seen_(reinterpret_cast<uint32_t*>(states_.row(plan.state_rows))) {}
 
   absl::Status Run(const std::function<absl::Status(const Batch&)>& store) {
@@ -64,13 +66,13 @@ class PassRunner {
       ASSIGN_OR_RETURN(slab_, slabs_.Next());
       RETURN_IF_ERROR(slab_.split ? GatherInPieces() : UseWholePiece());
       for (int64_t first = 0; first < slab_.slots; first += plan_.batch_rows) {
-        const Rows rows = {reinterpret_cast<float*>(batches_.buffer()), pass_.output_width()};
+        const Rows rows = {reinterpret_cast<float*>(batches_.buffer()), pass_.output_width};
         const Batch batch = {slab_.part,
                              slab_.first_slot + first,
                              std::min(plan_.batch_rows, slab_.slots - first),
                              rows,
-                             {rows.row(plan_.batch_rows), pass_.output_kept_width()}};
-        RETURN_IF_ERROR(ForEachTile(batch.slots, [&](int64_t row, const Scratch& scratch) {
+                             {rows.row(plan_.batch_rows), pass_.output_kept_width}};
+        RETURN_IF_ERROR(ForEachTile(batch.slots, [&](int64_t row, float* scratch) {
           Finish(first + row, From(batch.rows, row), From(batch.kept, row), scratch);
         }));
         RETURN_IF_ERROR(batches_.Submit([&store, batch] { return store(batch); }));
@@ -111,13 +113,31 @@ class PassRunner {
     return absl::OkStatus();
   }
 
+  absl::Status LoadWeights(char* buffer, char* loop_buffer, LoadedSlab& slab) const {
+    const Bytes begin = graph_.FirstEdge(slab.first_slot) * Bytes{sizeof(float)};
+    const Bytes end = graph_.FirstEdge(slab.first_slot + slab.slots) * Bytes{sizeof(float)};
+    ASSIGN_OR_RETURN(const char* weights, graph_.weights->ReadAround(begin, buffer, end - begin));
+    constexpr Bytes kLoopBytes = sizeof(LoopWeights);
+    ASSIGN_OR_RETURN(const char* loops, graph_.loop_weights->ReadAround(slab.first_slot * kLoopBytes, loop_buffer,
+                                                                        slab.slots * kLoopBytes));
+    slab.weights = reinterpret_cast<const float*>(weights);
+    slab.loop_weights = reinterpret_cast<const LoopWeights*>(loops);
+    if (pass_.layer != nullptr && pass_.layer->needs_each_loop_weight() &&
+        !std::equal(slab.degrees, slab.degrees + slab.slots, slab.loop_weights, TellsEachWeight)) {
+      return BadInput(
+          "the model's attention takes each self-loop's weight, but a node has more than 3 self-loops that differ in "
+          "weight, of which a graph keeps only the sum and the extremes; merge them and import the graph again");
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<LoadedSlab> LoadSlab(const Slab& slab, char* buffer) const {
     const SlabOffsets at(graph_, pass_, slab);
     LoadedSlab loaded = {slab};
     ASSIGN_OR_RETURN(const char* degrees, graph_.degrees.ReadAround(slab.first_slot * Bytes{sizeof(Degree)}, buffer,
                                                                     slab.slots * Bytes{sizeof(Degree)}));
     loaded.degrees = reinterpret_cast<const Degree*>(degrees);
-    if (pass_.step != nullptr) {
+    if (pass_.layer != nullptr) {
       const Bytes begin = graph_.FirstEdge(slab.first_slot) * Bytes{sizeof(uint32_t)};
       const Bytes end = graph_.FirstEdge(slab.first_slot + slab.slots) * Bytes{sizeof(uint32_t)};
       ASSIGN_OR_RETURN(char* const edges, graph_.edges.ReadAround(begin, buffer + at.edges, end - begin));
@@ -125,12 +145,13 @@ class PassRunner {
       if (plan_.holds_all) RETURN_IF_ERROR(RenameToSlots(slab, sources));
       loaded.edges = sources.data();
     }
+    if (pass_.reads_weights) RETURN_IF_ERROR(LoadWeights(buffer + at.weights, buffer + at.loop_weights, loaded));
     const Bytes kept_offset =
-        plan_.InputRows(graph_.layout) * row_bytes_ + slab.first_slot * RowBytes(pass_.kept_width());
+        plan_.InputRows(graph_.layout) * row_bytes_ + slab.first_slot * RowBytes(pass_.kept_width);
     RETURN_IF_ERROR(resources_.input.Read(kept_offset, buffer + at.kept, at.own - at.kept));
     RETURN_IF_ERROR(resources_.input.Read(slab.first_slot * row_bytes_, buffer + at.own, at.end - at.own));
-    loaded.kept = {reinterpret_cast<float*>(buffer + at.kept), pass_.kept_width()};
-    loaded.own = {reinterpret_cast<float*>(buffer + at.own), pass_.source_width()};
+    loaded.kept = {reinterpret_cast<float*>(buffer + at.kept), pass_.kept_width};
+    loaded.own = {reinterpret_cast<float*>(buffer + at.own), pass_.source_width};
     return loaded;
   }
 
@@ -138,7 +159,7 @@ class PassRunner {
   absl::Status ForEachTile(int64_t rows, Work work) {
     const Stopwatch stopwatch;
     absl::Status status = resources_.crew.Run(rows / kTileRows, [&](int64_t tile, int member) {
-      work(tile * kTileRows, resources_.scratch[member]);
+      work(tile * kTileRows, resources_.scratch[member].data());
       return absl::OkStatus();
     });
     resources_.computing_seconds += stopwatch.seconds();
@@ -146,12 +167,12 @@ class PassRunner {
   }
 
   absl::Status UseWholePiece() {
-    if (pass_.step == nullptr) return absl::OkStatus();
+    if (pass_.layer == nullptr) return absl::OkStatus();
     const Part& part = graph_.layout.parts[slab_.part];
     if (slab_.first_slot == (plan_.holds_all ? 0 : part.first_slot)) {
       ASSIGN_OR_RETURN(piece_, pieces_.Next());
     }
-    slab_.own = From({piece_.rows, pass_.source_width()}, slab_.first_slot - (NamesSlots(part) ? 0 : part.first_slot));
+    slab_.own = From({piece_.rows, pass_.source_width}, slab_.first_slot - (NamesSlots(part) ? 0 : part.first_slot));
     return absl::OkStatus();
   }
 
@@ -159,23 +180,34 @@ class PassRunner {
     std::fill_n(edges_seen_, slab_.slots, 0);
     do {
       ASSIGN_OR_RETURN(piece_, pieces_.Next());
-      RETURN_IF_ERROR(ForEachTile(slab_.slots, [&](int64_t row, const Scratch&) { Gather(row, From(states_, row)); }));
+      RETURN_IF_ERROR(
+          ForEachTile(slab_.slots, [&](int64_t row, float*) { Gather(row, FrameAt(row), From(states_, row)); }));
     } while (piece_.first_source + piece_.count < graph_.SourceRows(graph_.layout.parts[slab_.part]));
     return absl::OkStatus();
   }
 
-  Tile TileAt(int64_t row) const { return {slab_.degrees + row, From(slab_.own, row), From(slab_.kept, row)}; }
+  // How many of the slab's edges come before those of the tile at this row.
+  int64_t EdgesBefore(int64_t row) const {
+    return graph_.FirstEdge(slab_.first_slot + row) - graph_.FirstEdge(slab_.first_slot);
+  }
+
+  Frame FrameAt(int64_t row) const {
+    Tile tile = {.degrees = slab_.degrees + row};
+    if (pass_.reads_weights) tile = {tile.degrees, slab_.weights + EdgesBefore(row), slab_.loop_weights + row};
+    return {.tile = tile, .own = From(slab_.own, row), .kept = From(slab_.kept, row), .moments = resources_.moments};
+  }
 
   // Folds the current piece into the state of the tile at this row of the slab.
-  void Gather(int64_t row, Rows state) const {
-    const Layer& layer = *pass_.step->layer;
-    const Tile tile = TileAt(row);
-    if (piece_.first_source == 0) layer.Begin(tile, state);
-    Neighbours neighbours = {
-        .rows = piece_.rows, .first_source = piece_.first_source, .stride = StrideOf(pass_.source_width())};
-    const uint32_t* list = slab_.edges + graph_.FirstEdge(slab_.first_slot + row) - graph_.FirstEdge(slab_.first_slot);
+  void Gather(int64_t row, const Frame& frame, Rows state) const {
+    if (piece_.first_source == 0) pass_.Begin(frame, state);
+    Neighbours neighbours = {.rows = piece_.rows,
+                             .first_source = piece_.first_source,
+                             .stride = StrideOf(pass_.source_width),
+                             .edges = slab_.edges,
+                             .weights = slab_.weights};
+    const uint32_t* list = slab_.edges + EdgesBefore(row);
     for (int node = 0; node < kTileRows; ++node) {
-      const uint32_t* end = list + tile.degrees[node].neighbours;
+      const uint32_t* end = list + frame.tile.degrees[node].neighbours;
       if (slab_.split) {
         const uint32_t* first = list + edges_seen_[row + node];
         const uint32_t* last =
@@ -187,23 +219,18 @@ class PassRunner {
       }
       list = end;
     }
-    layer.Gather(neighbours, tile, state);
+    pass_.Gather(frame, neighbours, state);
   }
 
   // The tile stays in the cache from its neighbours' rows to the next layer's messages.
-  void Finish(int64_t row, Rows output, Rows output_kept, const Scratch& scratch) const {
-    const Tile tile = TileAt(row);
-    const bool sends = pass_.next != nullptr && !pass_.next->widths().sends_input;
-    Rows hidden = tile.message;
-    if (const Step* step = pass_.step) {
-      const Rows state = slab_.split ? From(states_, row) : scratch.For(Scratch::kState, pass_.state_width());
-      if (!slab_.split) Gather(row, state);
-      hidden = sends ? scratch.For(Scratch::kOutput, step->layer->widths().output) : output;
-      step->layer->Finish(tile, state, hidden, scratch);
-      if (step->norm) step->norm->Apply(hidden);
-      step->activation.Apply(hidden);
-    }
-    if (sends) pass_.next->Send(hidden, {tile.degrees, output, output_kept});
+  void Finish(int64_t row, Rows output, Rows output_kept, float* scratch) const {
+    Frame frame = FrameAt(row);
+    frame.output = output;
+    frame.output_kept = output_kept;
+    frame.scratch = scratch;
+    const Rows state = slab_.split ? From(states_, row) : pass_.state.In(frame);
+    if (pass_.layer != nullptr && !slab_.split) Gather(row, frame, state);
+    pass_.Finish(frame, state);
   }
 
   const Pass& pass_;

@@ -19,12 +19,13 @@ struct Batch {
 
 struct PassResources {
   const StoredGraph& graph;
-  // A file of rows, and after those the kept row of each slot. For a plan that holds all, the halos are left out.
+  // A file of rows, and after those the kept row of each slot. Halos that the plan does not read are left out.
   const BlockFile& input;
   char* memory;  // As many bytes as the plan's total.
   Crew& crew;
-  std::span<const Scratch> scratch;  // For each member of the crew.
-  double& computing_seconds;         // Grows by the time for which the crew works.
+  std::span<const Array<float>> scratch;  // For each member of the crew.
+  double& computing_seconds;              // Grows by the time for which the crew works.
+  Moments moments;                        // Of the input, if the pass standardizes it.
 };
 
 // Gives `store` every slot's output in order. It runs on another thread, while the next batch is computed.

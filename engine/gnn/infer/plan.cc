@@ -15,10 +15,10 @@ Bytes Unaligned(Bytes size) { return RoundUp(size, kBlockBytes) + 2 * kBlockByte
 
 // With the count of the edges that each node has seen.
 Bytes StateBytes(const Pass& pass, int64_t rows) {
-  return rows * RowBytes(pass.state_width()) + RoundUp(rows * Bytes{sizeof(uint32_t)}, kBlockBytes);
+  return rows * RowBytes(pass.state_width) + RoundUp(rows * Bytes{sizeof(uint32_t)}, kBlockBytes);
 }
 
-Bytes OutputRowBytes(const Pass& pass) { return RowBytes(pass.output_width()) + RowBytes(pass.output_kept_width()); }
+Bytes OutputRowBytes(const Pass& pass) { return RowBytes(pass.output_width) + RowBytes(pass.output_kept_width); }
 
 Bytes LargestTile(const StoredGraph& graph, const Pass& pass) {
   Bytes largest = 0;
@@ -38,7 +38,7 @@ int64_t TakeRows(Bytes& spare, Bytes most, Bytes row_bytes) {
 void CutSlabs(const StoredGraph& graph, const Pass& pass, Bytes most_bytes, int64_t most_split_rows, Plan& plan) {
   for (int index = 0; index < std::ssize(graph.layout.parts); ++index) {
     const Part& part = graph.layout.parts[index];
-    const bool split = pass.step != nullptr && !plan.holds_all && graph.SourceRows(part) > plan.piece_rows;
+    const bool split = plan.reads_halos && graph.SourceRows(part) > plan.piece_rows;
     plan.split_parts += split ? 1 : 0;
     const int64_t end = part.first_slot + part.slots();
     for (int64_t slot = part.first_slot; slot < end; slot += plan.slabs.back().slots) {
@@ -59,18 +59,20 @@ void CutSlabs(const StoredGraph& graph, const Pass& pass, Bytes most_bytes, int6
 SlabOffsets::SlabOffsets(const StoredGraph& graph, const Pass& pass, const Slab& slab) {
   const int64_t edge_count = graph.FirstEdge(slab.first_slot + slab.slots) - graph.FirstEdge(slab.first_slot);
   edges = Unaligned(slab.slots * Bytes{sizeof(Degree)});
-  kept = edges + (pass.step != nullptr ? Unaligned(edge_count * Bytes{sizeof(uint32_t)}) : 0);
-  own = kept + slab.slots * RowBytes(pass.kept_width());
-  end = own + (slab.split || pass.step == nullptr ? slab.slots * RowBytes(pass.source_width()) : 0);
+  weights = edges + (pass.layer != nullptr ? Unaligned(edge_count * Bytes{sizeof(uint32_t)}) : 0);
+  loop_weights = weights + (pass.reads_weights ? Unaligned(edge_count * Bytes{sizeof(float)}) : 0);
+  kept = loop_weights + (pass.reads_weights ? Unaligned(slab.slots * Bytes{sizeof(LoopWeights)}) : 0);
+  own = kept + slab.slots * RowBytes(pass.kept_width);
+  end = own + (slab.split || pass.layer == nullptr ? slab.slots * RowBytes(pass.source_width) : 0);
 }
 
 Bytes SmallestPlan(const StoredGraph& graph, const Pass& pass) {
-  return 2 * (LargestTile(graph, pass) + kTileRows * (RowBytes(pass.source_width()) + OutputRowBytes(pass))) +
+  return 2 * (LargestTile(graph, pass) + kTileRows * (RowBytes(pass.source_width) + OutputRowBytes(pass))) +
          StateBytes(pass, kTileRows);
 }
 
 Plan MakePlan(const StoredGraph& graph, const Pass& pass, Bytes bytes) {
-  const Bytes source_row = RowBytes(pass.source_width());
+  const Bytes source_row = RowBytes(pass.source_width);
   int64_t most_sources = 0;
   int64_t most_slots = 0;
   for (const Part& part : graph.layout.parts) {
@@ -85,22 +87,22 @@ Plan MakePlan(const StoredGraph& graph, const Pass& pass, Bytes bytes) {
   int64_t most_split_rows = 0;
   const Bytes slot_map = RoundUp(most_sources * Bytes{sizeof(uint32_t)}, kBlockBytes);
   if (const Bytes half_of_all = (graph.layout.slots * source_row + slot_map) / 2;
-      pass.step != nullptr && half_of_all <= spare * 15 / 16) {
+      pass.layer != nullptr && half_of_all <= spare * 15 / 16) {
     plan.holds_all = true;
     plan.piece_rows = graph.layout.slots;
     plan.slot_map_bytes = slot_map;
     spare = std::min(spare - half_of_all, kLargestWholeSlab);
-  } else if (const Bytes whole = pass.step != nullptr ? (most_sources - kTileRows) * source_row : 0;
+  } else if (const Bytes whole = pass.layer != nullptr ? (most_sources - kTileRows) * source_row : 0;
              whole <= spare * 15 / 16) {
-    plan.piece_rows = pass.step != nullptr ? most_sources : 0;
+    plan.piece_rows = pass.layer != nullptr ? most_sources : 0;
     spare = std::min(spare - whole, kLargestWholeSlab);
   } else {
     plan.piece_rows = TakeRows(spare, std::min(spare / 8, kLargestSplitPiece), source_row);
-    const Bytes loaded_row = source_row + RowBytes(pass.kept_width()) + Bytes{sizeof(Degree)} +
-                             graph.FirstEdge(graph.layout.slots) * Bytes{sizeof(uint32_t)} / graph.layout.slots;
+    const Bytes loaded_row = SlabOffsets(graph, pass, {0, 0, graph.layout.slots, true}).end / graph.layout.slots;
     const Bytes half_state_row = StateBytes(pass, kTileRows) / kTileRows / 2;
     most_split_rows = TakeRows(spare, spare / (loaded_row + half_state_row) * half_state_row, half_state_row);
   }
+  plan.reads_halos = pass.layer != nullptr && !plan.holds_all;
   CutSlabs(graph, pass, LargestTile(graph, pass) + spare, most_split_rows, plan);
   plan.piece_bytes = plan.piece_rows * source_row;
   plan.state_bytes = StateBytes(pass, plan.state_rows);

@@ -16,18 +16,6 @@
 
 namespace orrery::gnn {
 
-// One pass over the graph, which finishes a layer and starts the next.
-struct Pass {
-  int source_width() const { return step != nullptr ? step->layer->widths().message : next->widths().input; }
-  int kept_width() const { return step != nullptr ? step->layer->widths().kept : 0; }
-  int state_width() const { return step != nullptr ? step->layer->widths().state : 0; }
-  int output_width() const { return next != nullptr ? next->widths().message : step->layer->widths().output; }
-  int output_kept_width() const { return next != nullptr ? next->widths().kept : 0; }
-
-  const Step* step = nullptr;   // Null if it only turns the features into the first layer's messages.
-  const Layer* next = nullptr;  // Null if its output is the result.
-};
-
 struct Slab {
   int part = 0;
   int64_t first_slot = 0;
@@ -40,6 +28,8 @@ struct SlabOffsets {
   SlabOffsets(const StoredGraph& graph, const Pass& pass, const Slab& slab);
 
   Bytes edges = 0;
+  Bytes weights = 0;
+  Bytes loop_weights = 0;
   Bytes kept = 0;
   Bytes own = 0;  // Its own rows come with it, unless they are in the one piece.
   Bytes end = 0;
@@ -47,11 +37,12 @@ struct SlabOffsets {
 
 struct Plan {
   Bytes total_bytes() const { return 2 * (slab_bytes + batch_bytes) + pieces_bytes() + state_bytes + slot_map_bytes; }
-  int64_t InputRows(const Layout& layout) const { return holds_all ? layout.slots : layout.rows; }
+  int64_t InputRows(const Layout& layout) const { return reads_halos ? layout.rows : layout.slots; }
   Bytes pieces_bytes() const { return holds_all ? piece_bytes : 2 * piece_bytes; }
 
   std::vector<Slab> slabs;
   bool holds_all = false;
+  bool reads_halos = false;
   int split_parts = 0;
   int64_t piece_rows = 0;
   int64_t state_rows = 0;

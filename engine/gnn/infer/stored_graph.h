@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "engine/gnn/graph/layout.h"
 #include "engine/gnn/io/block_file.h"
 
@@ -21,6 +23,8 @@ struct StoredGraph {
   BlockFile degrees;
   BlockFile edges;
   UniqueFd halo;
+  std::optional<BlockFile> weights;
+  std::optional<BlockFile> loop_weights;
 };
 
 }  // namespace orrery::gnn

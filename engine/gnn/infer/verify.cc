@@ -85,6 +85,7 @@ bool EachRowSumsToOne(const Sample& sample, Term term) {
 
 // The given settings, then the others. What the expected rows themselves give away needs no run to find.
 std::vector<GnnSettings> Candidates(const LoadedModel& given, const Sample& sample) {
+  if (!given.stack) return {given.settings};
   GnnSettings base = given.settings;
   if (given.gives_scores()) {
     const bool softmax = EachRowSumsToOne(sample, [](double value) { return value < 0 ? 2 : value; });
@@ -92,9 +93,9 @@ std::vector<GnnSettings> Candidates(const LoadedModel& given, const Sample& samp
     base.set_final_activation(softmax ? "softmax" : log_softmax ? "log_softmax" : "");
   }
   std::vector<bool> normalize = {base.normalize()};
-  if (given.model.has_sage && given.gives_scores() && base.final_activation().empty()) {
+  if (given.stack->sage && given.gives_scores() && base.final_activation().empty()) {
     normalize = {EachRowSumsToOne(sample, [](double value) { return value * value; })};
-  } else if (given.model.has_sage) {
+  } else if (given.stack->sage) {
     normalize.push_back(!base.normalize());
   }
 
@@ -113,7 +114,7 @@ std::vector<GnnSettings> Candidates(const LoadedModel& given, const Sample& samp
         settings.set_normalize(unit_rows);
         settings.set_activation(activation);
         if (activation != "leaky_relu") settings.clear_activation_slope();
-        if (given.model.has_sage) settings.set_aggregator(aggregator);
+        if (given.stack->sage) settings.set_aggregator(aggregator);
         add(settings);
       }
     }
@@ -152,8 +153,8 @@ absl::StatusOr<GnnVerifyResult> Verify(const GnnVerifyRequest& request, const Pa
   const double tolerance = request.tolerance() > 0 ? request.tolerance() : kDefaultTolerance;
   ASSIGN_OR_RETURN(const StoredGraph stored, StoredGraph::Open(workspace, graph));
   orrery::v1::GnnModel model = request.model();
-  ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, stored.layout.features));
-  ASSIGN_OR_RETURN(const Sample sample, LoadSample(request, graph, loaded.width(), workspace));
+  ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, stored.layout, BareWeights::kAlways));
+  ASSIGN_OR_RETURN(const Sample sample, LoadSample(request, graph, loaded.model.width(), workspace));
 
   GnnVerifyResult result;
   result.set_set(request.set());
@@ -161,7 +162,7 @@ absl::StatusOr<GnnVerifyResult> Verify(const GnnVerifyRequest& request, const Pa
   for (const GnnSettings& settings : Candidates(loaded, sample)) {
     loaded = {};
     *model.mutable_settings() = settings;
-    ASSIGN_OR_RETURN(loaded, LoadModel(model, stored.layout.features));
+    ASSIGN_OR_RETURN(loaded, LoadModel(model, stored.layout, BareWeights::kAlways));
     GnnTrial& trial = *result.add_trials();
     ASSIGN_OR_RETURN(trial, Try(stored, loaded, sample, workspace));
     trial.set_matches(trial.largest_error() <= tolerance);

@@ -5,9 +5,6 @@
 namespace orrery::gnn {
 namespace {
 
-// How many edges ahead a row is asked for. Memory's latency, not arithmetic, bounds these loops.
-constexpr int kPrefetchEdges = 8;
-
 // As many as leave two of AVX's registers free, up to eight cache lines of a row.
 template <typename Vector>
 constexpr int kMostRegisters = std::min<int>(14, 512 / sizeof(Vector));
@@ -17,7 +14,7 @@ using Floats256 = float __attribute__((vector_size(32), may_alias));
 using Floats512 = float __attribute__((vector_size(64), may_alias));
 
 // Keeps kCount vectors of one node's totals in registers while its edges go by.
-template <typename Vector, Reduction kReduction, int kCount>
+template <typename Vector, Reduction kReduction, bool kWeighted, int kCount>
 [[gnu::always_inline]] inline void FoldColumns(const Neighbours& neighbours, std::span<const uint32_t> sources,
                                                int column, float* totals) {
   constexpr int kColumns = kCount * sizeof(Vector) / sizeof(float);
@@ -25,14 +22,19 @@ template <typename Vector, Reduction kReduction, int kCount>
   Vector held[kCount];
 #pragma GCC unroll 16
   for (int i = 0; i < kCount; ++i) held[i] = stored[i];
+  const float* weights = neighbours.WeightsOf(sources);
   for (const uint32_t& source : sources) {
+    const float weight = kWeighted ? *weights++ : 1;
     const float* ahead = neighbours.row((&source)[kPrefetchEdges]) + column;
 #pragma GCC unroll 16
     for (int line = 0; line < kColumns; line += kRowAlignment) __builtin_prefetch(ahead + line);
     const Vector* row = reinterpret_cast<const Vector*>(neighbours.row(source) + column);
 #pragma GCC unroll 16
     for (int i = 0; i < kCount; ++i) {
-      held[i] = kReduction == Reduction::kSum ? held[i] + row[i] : row[i] > held[i] ? row[i] : held[i];
+      const Vector message = kWeighted ? row[i] * weight : row[i];
+      if constexpr (kReduction == Reduction::kSum) held[i] += message;
+      if constexpr (kReduction == Reduction::kMax) held[i] = message > held[i] ? message : held[i];
+      if constexpr (kReduction == Reduction::kMin) held[i] = message < held[i] ? message : held[i];
     }
   }
 #pragma GCC unroll 16
@@ -40,24 +42,36 @@ template <typename Vector, Reduction kReduction, int kCount>
 }
 
 // Takes the columns from `column` on in runs of kCount vectors, and leaves the rest to a shorter run.
-template <typename Vector, Reduction kReduction, int kCount = kMostRegisters<Vector>>
+template <typename Vector, Reduction kReduction, bool kWeighted, int kCount = kMostRegisters<Vector>>
 [[gnu::always_inline]] inline void FoldTile(const Neighbours& neighbours, Rows totals, int column = 0) {
   constexpr int kColumns = kCount * sizeof(Vector) / sizeof(float);
   for (; column + kColumns <= StrideOf(totals.width); column += kColumns) {
     for (int node = 0; node < kTileRows; ++node) {
       if (neighbours.sources[node].empty()) continue;
-      FoldColumns<Vector, kReduction, kCount>(neighbours, neighbours.sources[node], column, totals.row(node));
+      FoldColumns<Vector, kReduction, kWeighted, kCount>(neighbours, neighbours.sources[node], column,
+                                                         totals.row(node));
     }
   }
-  if constexpr (kCount > 1) FoldTile<Vector, kReduction, kCount - 1>(neighbours, totals, column);
+  if constexpr (kCount > 1) FoldTile<Vector, kReduction, kWeighted, kCount - 1>(neighbours, totals, column);
 }
 
 template <typename Vector>
 [[gnu::always_inline]] inline void Fold(Reduction reduction, const Neighbours& neighbours, Rows totals) {
-  if (reduction == Reduction::kSum) {
-    FoldTile<Vector, Reduction::kSum>(neighbours, totals);
+  // The rarer kinds take shorter runs, of which there are fewer to compile.
+  constexpr int kShortRun = 4;
+  const bool weighted = neighbours.weights != nullptr;
+  if (reduction == Reduction::kMax && weighted) {
+    FoldTile<Vector, Reduction::kMax, true, kShortRun>(neighbours, totals);
+  } else if (reduction == Reduction::kMax) {
+    FoldTile<Vector, Reduction::kMax, false>(neighbours, totals);
+  } else if (reduction == Reduction::kMin && weighted) {
+    FoldTile<Vector, Reduction::kMin, true, kShortRun>(neighbours, totals);
+  } else if (reduction == Reduction::kMin) {
+    FoldTile<Vector, Reduction::kMin, false, kShortRun>(neighbours, totals);
+  } else if (weighted) {
+    FoldTile<Vector, Reduction::kSum, true>(neighbours, totals);
   } else {
-    FoldTile<Vector, Reduction::kMax>(neighbours, totals);
+    FoldTile<Vector, Reduction::kSum, false>(neighbours, totals);
   }
 }
 

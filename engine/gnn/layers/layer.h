@@ -1,82 +1,79 @@
-// A message-passing layer, cut at the points where rows go to disk.
+// The work of a message-passing step on edges, cut at the points where rows go to disk.
 //
-// Send() turns a node's input into the message that its neighbours read. It runs on the tile that the layer before
-// has just finished, so a layer that narrows its rows does so before they are stored. Begin(), Gather() and Finish()
-// then make the output from the messages. Gather() is called once for each piece of the sources.
+// Prepare() turns a source's row into its message, once for each node, before that is stored. Begin() starts each
+// target's state with its self-loops. Gather() then folds in the other edges, in any order and any number of calls,
+// and Finish() turns the state into the output.
 #pragma once
 
-#include <memory>
+#include <cstdint>
 #include <optional>
 
-#include "absl/status/statusor.h"
 #include "engine/gnn/layers/aggregate.h"
-#include "engine/gnn/layers/parameters.h"
 
 namespace orrery::gnn {
 
-// What a tile's nodes know of themselves.
+enum class SelfLoops : uint8_t {
+  kAsGiven,
+  kAdd,       // One more.
+  kReplace,   // One in place of the graph's own.
+  kComplete,  // The last of the graph's own, or else one.
+};
+
+struct EdgeOptions {
+  Reduction reduction = Reduction::kSum;
+  SelfLoops self_loops = SelfLoops::kAsGiven;
+  bool weighted = false;
+  std::optional<float> loop_weight = 1;  // Of one that is added. Without it, the mean weight of the other edges.
+  bool normalize = false;                // By the square roots of both ends' weighted degrees.
+};
+
+// The incoming edges of a tile's nodes. The weights are there only if a layer is to use them.
 struct Tile {
-  template <typename FactorOf>
-  RowFactors Factors(FactorOf factor_of) const {
-    RowFactors factors;
-    for (int node = 0; node < kTileRows; ++node) factors[node] = static_cast<float>(factor_of(degrees[node]));
-    return factors;
-  }
-
   const Degree* degrees = nullptr;
-  Rows message;
-  Rows kept;  // What Send() made for the node alone.
+  const float* weights = nullptr;  // Of all its edges but the self-loops, node by node.
+  const LoopWeights* loop_weights = nullptr;
 };
 
-struct Widths {
-  int input = 0;
-  int message = 0;
-  int kept = 0;
-  int state = 0;
-  int output = 0;
-  int spare = 0;             // The widest of any other tile that it uses.
-  bool sends_input = false;  // The message is the input, and Send() is not called.
-};
+// A stored graph keeps the sum, the least and the greatest of a node's self-loops' weights. Whether these tell each.
+constexpr bool TellsEachWeight(Degree degree, LoopWeights loops) {
+  return degree.loops <= 3 || loops.least == loops.greatest;
+}
 
 // Thread-safe.
 class Layer {
  public:
-  explicit Layer(const Widths& widths) : widths_(widths) {}
+  Layer(const EdgeOptions& edges, int state_width) : edges_(edges), state_width_(state_width) {}
   virtual ~Layer() = default;
 
-  const Widths& widths() const { return widths_; }
+  const EdgeOptions& edges() const { return edges_; }
+  int state_width() const { return state_width_; }
 
-  virtual void Send(Rows input, const Tile& tile) const = 0;
-  virtual void Begin(const Tile& tile, Rows state) const = 0;
-  virtual void Gather(const Neighbours& neighbours, const Tile& tile, Rows state) const = 0;
+  // Otherwise a source's row is its message, and Prepare() is not called.
+  bool prepares() const { return edges_.normalize; }
 
-  // May overwrite the state, and the scratch's spare tiles.
-  virtual void Finish(const Tile& tile, Rows state, Rows output, const Scratch& scratch) const = 0;
+  // Whether the result depends on more of the self-loops' weights than their sum and their extremes.
+  virtual bool needs_each_loop_weight() const { return false; }
+
+  // `rows` and `messages` may be the same.
+  void Prepare(const Tile& tile, Rows rows, Rows messages) const;
+
+  // `messages` are the tile's own, and `targets` the step's second input.
+  void Begin(const Tile& tile, Rows messages, Rows targets, Rows state) const;
+  virtual void Gather(const Neighbours& neighbours, Rows targets, Rows state) const = 0;
+
+  // `state` and `output` may be the same, if they are as wide.
+  virtual void Finish(const Tile& tile, Rows messages, Rows state, Rows output) const = 0;
+
+ protected:
+  // What turns each node's total into its result: 0 without edges, and less than 1 for a mean or a normalized sum.
+  RowFactors FinalFactors(const Tile& tile) const;
 
  private:
-  Widths widths_;
+  // Makes the state of nodes without edges.
+  virtual void Clear(Rows state) const = 0;
+
+  EdgeOptions edges_;
+  int state_width_;
 };
-
-// A linear map commutes with a sum, so a layer may apply its weights on whichever side leaves less to move.
-constexpr bool Narrows(int inputs, int outputs) { return StrideOf(outputs) < StrideOf(inputs); }
-
-enum class Aggregator : uint8_t { kMean, kSum, kMax };
-
-// What a layer's weights do not say.
-struct LayerOptions {
-  Aggregator aggregator = Aggregator::kMean;
-  bool normalize = false;
-  float attention_slope = 0;
-  double batch_norm_eps = 0;
-  Activation activation;
-  std::optional<int> next_input;  // The width that the next layer takes.
-};
-
-// Each takes the tensors of one PyG layer.
-using LayerOr = absl::StatusOr<std::unique_ptr<Layer>>;
-LayerOr MakeSage(Parameters& parameters, const LayerOptions& options);
-LayerOr MakeGcn(Parameters& parameters, const LayerOptions& options);
-LayerOr MakeGat(Parameters& parameters, const LayerOptions& options);
-LayerOr MakeGin(Parameters& parameters, const LayerOptions& options);
 
 }  // namespace orrery::gnn

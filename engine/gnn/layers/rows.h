@@ -3,7 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
+#include <vector>
 
 #include "engine/gnn/graph/layout.h"
 
@@ -19,22 +19,41 @@ struct Rows {
 
 using RowFactors = std::array<float, kTileRows>;
 
-// out = in * factor, for each row. They may be the same rows. A factor of 0 gives 0, whatever `in` holds.
+// In each of these, `in` and `out` may be the same rows.
+void CopyRows(Rows in, Rows out);
+
+// out = in * factor, for each row. A factor of 0 gives 0, whatever `in` holds.
 void ScaleRows(Rows in, const RowFactors& factors, Rows out);
 
-// One thread's temporary tiles.
-class Scratch {
+// out = in * scale + shift, for each column. Either may be null.
+void ScaleColumns(Rows in, const float* scale, const float* shift, Rows out);
+
+// out += in * factor.
+void AddScaledRows(Rows in, float factor, Rows out);
+
+// The mean and the standard deviation of all values of a graph's rows.
+struct Moments {
+  double mean = 0;
+  double deviation = 0;
+};
+
+// Takes rows in any runs. The same rows in the same order give the same bits.
+class MomentSums {
  public:
-  enum Use : uint8_t { kState, kOutput, kFirstSpare, kSecondSpare, kUses };
+  explicit MomentSums(int width) : sums_(width), squares_(width) {}
 
-  static Bytes MemoryFor(int widest) { return Bytes{kUses} * kTileRows * RowBytes(widest); }
-
-  explicit Scratch(int widest) : floats_(MemoryFor(widest) / Bytes{sizeof(float)}) {}
-
-  Rows For(Use use, int width) const { return {floats_.data() + use * (floats_.size() / kUses), width}; }
+  void Add(Rows rows, int64_t count);
+  Moments Finish() const;
 
  private:
-  Array<float> floats_;
+  // They are of the distance from the first value, so that a large mean does not drown the deviation.
+  std::vector<double> sums_;
+  std::vector<double> squares_;
+  double origin_ = 0;
+  int64_t rows_ = 0;
 };
+
+// out = (in - mean) / (deviation + eps), as in PyG's LayerNorm.
+void Standardize(Rows in, Moments moments, double eps, Rows out);
 
 }  // namespace orrery::gnn

@@ -10,8 +10,8 @@
 namespace orrery::gnn {
 namespace {
 
-constexpr std::array kKinds = {LayerKind{"GraphSAGE", "lin_l.weight", MakeSage}, LayerKind{"GAT", "att_src", MakeGat},
-                               LayerKind{"GIN", "eps", MakeGin}, LayerKind{"GCN", "lin.weight", MakeGcn}};
+constexpr std::array kKinds = {LayerKind{"GraphSAGE", "lin_l.weight", PlainSage}, LayerKind{"GAT", "att_src", PlainGat},
+                               LayerKind{"GIN", "eps", PlainGin}, LayerKind{"GCN", "lin.weight", PlainGcn}};
 constexpr const char* kDigits = "0123456789";
 
 // A prefix, taken apart at its last number: "convs.12." has the stem "convs." and the number 12.
@@ -67,7 +67,7 @@ absl::StatusOr<std::vector<LayerKeys>> RecogniseLayers(const StateDict& dict) {
   // A model's own final Linear is often called `lin`, as a GCN layer's is.
   if (layers.size() > 1) {
     std::erase_if(layers, [&](const Module& layer) {
-      return dict.contains(layer.prefix + "lin.bias") && layer.kind->make == MakeGcn;
+      return dict.contains(layer.prefix + "lin.bias") && layer.kind->make == PlainGcn;
     });
   }
   if (layers.empty()) {

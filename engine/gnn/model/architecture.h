@@ -6,14 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/gnn/layers/layer.h"
+#include "engine/gnn/model/plain_layers.h"
 
 namespace orrery::gnn {
 
 struct LayerKind {
   std::string_view name;
   std::string_view marker;  // The end of a key that only this kind has, or else that no kind before it has.
-  LayerOr (*make)(Parameters&, const LayerOptions&);
+  PlainLayer* make;
 };
 
 struct LayerKeys {

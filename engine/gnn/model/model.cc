@@ -2,79 +2,34 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
-#include "base/status.h"
-#include "base/text.h"
-#include "engine/gnn/model/architecture.h"
+#include "absl/container/inlined_vector.h"
 
 namespace orrery::gnn {
-namespace {
 
-constexpr size_t kMostKeysShown = 4;
-
-// The file's pages, libtorch's copy and oneDNN's.
-Bytes MemoryOf(const StateDict& dict) {
-  Bytes total = 0;
-  for (const auto& [key, tensor] : dict) {
-    const Bytes bytes = std::ssize(tensor.bytes);
-    total += bytes + 2 * bytes / std::max(1, SizeOf(tensor.type)) * Bytes{sizeof(float)};
-  }
-  return total;
+Rows Place::In(const Frame& frame) const {
+  const std::array areas = {frame.own.data, frame.kept.data, frame.output.data, frame.output_kept.data, frame.scratch};
+  return {areas[static_cast<int>(area)] + int64_t{offset} * kTileRows, width};
 }
 
-absl::Status RefuseUnused(const StateDict& dict) {
-  if (dict.empty()) return absl::OkStatus();
-  std::vector<std::string> keys;
-  for (const auto& [key, tensor] : dict) {
-    if (keys.size() < kMostKeysShown) keys.push_back(Quoted(key));
-  }
-  return BadInput("no supported layer uses ", absl::StrJoin(keys, ", "),
-                  dict.size() > keys.size() ? absl::StrCat(" and ", dict.size() - keys.size(), " more") : "",
-                  ", so the output would not be this model's");
+void Pass::Begin(const Frame& frame, Rows state_rows) const {
+  layer->Begin(frame.tile, frame.own, targets.In(frame), state_rows);
 }
 
-std::string Describe(const Model& model, const std::vector<LayerKeys>& layers) {
-  std::vector<std::string_view> kinds;
-  std::vector<int> widths = {model.steps[0].layer->widths().input};
-  for (size_t i = 0; i < layers.size(); ++i) {
-    if (kinds.empty() || kinds.back() != layers[i].kind->name) kinds.push_back(layers[i].kind->name);
-    widths.push_back(model.steps[i].layer->widths().output);
-  }
-  return absl::StrCat(absl::StrJoin(kinds, "+"), " ", absl::StrJoin(widths, "-"),
-                      model.has_batch_norm ? " with BatchNorm" : "");
+void Pass::Gather(const Frame& frame, Neighbours neighbours, Rows state_rows) const {
+  if (!layer->edges().weighted) neighbours.weights = nullptr;  // They may be there for the next layer's degrees.
+  layer->Gather(neighbours, targets.In(frame), state_rows);
 }
 
-}  // namespace
-
-absl::StatusOr<Model> BuildModel(StateDict dict, LayerOptions options, Activation final_activation) {
-  ASSIGN_OR_RETURN(const std::vector<LayerKeys> layers, RecogniseLayers(dict));
-  Model model;
-  model.memory = MemoryOf(dict);
-  model.has_batch_norm =
-      std::ranges::any_of(dict, [](const auto& entry) { return entry.first.ends_with("running_mean"); });
-  model.steps.resize(layers.size());
-  // Backwards, since a layer may need to know the width that the next one takes.
-  for (size_t i = layers.size(); i-- > 0;) {
-    Step& step = model.steps[i];
-    Parameters parameters(dict, layers[i].prefix);
-    ASSIGN_OR_RETURN(step.layer, layers[i].kind->make(parameters, options));
-    const Widths& widths = step.layer->widths();
-    if (options.next_input.value_or(widths.output) != widths.output) {
-      return BadInput(Quoted(layers[i].prefix), " gives ", widths.output, " values, but ", Quoted(layers[i + 1].prefix),
-                      " takes ", *options.next_input, "; only a plain stack of layers is supported");
-    }
-    if (layers[i].norm_prefix) {
-      Parameters norm(dict, *layers[i].norm_prefix);
-      ASSIGN_OR_RETURN(step.norm, norm.TakeBatchNorm(widths.output, options.batch_norm_eps));
-    }
-    step.activation = options.next_input ? options.activation : final_activation;
-    options.next_input = widths.input;
-    model.has_sage |= layers[i].kind->make == MakeSage;
-    model.has_attention |= layers[i].kind->make == MakeGat;
+void Pass::Finish(const Frame& frame, Rows state_rows) const {
+  if (layer != nullptr) layer->Finish(frame.tile, frame.own, state_rows, result.In(frame));
+  absl::InlinedVector<Rows, 4> inputs;
+  for (const Instruction& instruction : instructions) {
+    inputs.clear();
+    for (const Place& place : instruction.inputs) inputs.push_back(place.In(frame));
+    instruction.kernel(frame, inputs, instruction.output.In(frame));
   }
-  RETURN_IF_ERROR(RefuseUnused(dict));
-  model.architecture = Describe(model, layers);
-  return model;
 }
+
+bool Model::reads_weights() const { return std::ranges::any_of(passes, &Pass::reads_weights); }
 
 }  // namespace orrery::gnn

@@ -1,35 +1,81 @@
+// A program, compiled into passes over the graph. It knows nothing of files, or of how a pass gets its sources' rows.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "engine/gnn/layers/layer.h"
+#include "engine/gnn/model/program.h"
 
 namespace orrery::gnn {
 
-// A layer and what follows it.
-struct Step {
-  std::unique_ptr<Layer> layer;
-  std::optional<BatchNorm> norm;
-  Activation activation;
+// What a pass works on for one tile. Kept rows are several values' tiles, one after another, in the space of one.
+struct Frame {
+  Tile tile;
+  Rows own;   // What the pass before stored as these nodes' messages, or the features.
+  Rows kept;  // What it stored for these nodes alone.
+  Rows output;
+  Rows output_kept;
+  float* scratch = nullptr;
+  Moments moments;  // Of all that the pass before stored as messages, if the pass standardizes them.
+};
+
+// Where a value's tile is.
+struct Place {
+  enum class Area : uint8_t { kOwn, kKept, kOutput, kOutputKept, kScratch };
+
+  Rows In(const Frame& frame) const;
+
+  Area area = Area::kOwn;
+  int offset = 0;  // The strides of the tiles before it.
+  int width = 0;
+};
+
+struct Instruction {
+  using Kernel = std::function<void(const Frame&, std::span<const Rows> in, Rows out)>;
+
+  Kernel kernel;
+  std::vector<Place> inputs;
+  Place output;
+};
+
+// Finishes one barrier, and does all work on rows up to the next while a tile is in the cache. Thread-safe.
+struct Pass {
+  // With a layer, a tile's state goes through Begin() and any number of Gather() before Finish().
+  void Begin(const Frame& frame, Rows state) const;
+  void Gather(const Frame& frame, Neighbours neighbours, Rows state) const;
+  void Finish(const Frame& frame, Rows state) const;
+
+  // Its output is its input, so it need not run.
+  bool is_idle = false;
+
+  std::shared_ptr<const Layer> layer;  // Null in the first pass, and in one that standardizes.
+  bool standardizes = false;
+  bool reads_weights = false;  // Of the edges.
+
+  int source_width = 0;
+  int kept_width = 0;
+  int state_width = 0;
+  int output_width = 0;
+  int output_kept_width = 0;
+  int scratch_width = 0;
+
+  Place targets;
+  Place state;  // For a tile that is done in one go.
+  Place result;
+  std::vector<Instruction> instructions;
 };
 
 struct Model {
-  // Such as "GraphSAGE 100-256-47".
-  std::string architecture;
-  std::vector<Step> steps;
+  int width() const { return passes.back().output_width; }
+  bool reads_weights() const;
 
-  // Which settings have any effect.
-  bool has_sage = false;
-  bool has_attention = false;
-  bool has_batch_norm = false;
-
+  std::vector<Pass> passes;
+  int widest = 0;    // Of the rows that it computes.
   Bytes memory = 0;  // The most that its weights take.
 };
 
-// `options.activation` follows each layer but the last. A tensor that no layer uses is an error.
-absl::StatusOr<Model> BuildModel(StateDict dict, LayerOptions options, Activation final_activation);
+Model Compile(Program program);
 
 }  // namespace orrery::gnn

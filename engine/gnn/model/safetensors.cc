@@ -44,19 +44,21 @@ bool ReadTensor(const Value& entry, std::string_view data, StoredTensor& tensor)
 
 }  // namespace
 
-absl::StatusOr<StateDict> ReadSafetensors(std::string_view bytes) {
+absl::StatusOr<ModelFile> ReadSafetensors(std::string_view bytes) {
   uint64_t length = 0;
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
   if (length > bytes.size()) return BadInput("the file is truncated within its safetensors header");
   ASSIGN_OR_RETURN(const Value header, ParseJsonObject("the safetensors header", bytes.substr(0, length)));
-  StateDict dict;
+  ModelFile file;
   for (const Value& entry : header.items) {
-    if (entry.key != "__metadata__" && !ReadTensor(entry, bytes.substr(length), dict[entry.key])) {
+    if (entry.key == "__metadata__") {
+      if (const Value* program = entry.Find("orrery.program")) file.program = program->text;
+    } else if (!ReadTensor(entry, bytes.substr(length), file.tensors[entry.key])) {
       return BadInput("the file is truncated or damaged: it does not hold all of ", Quoted(entry.key));
     }
   }
-  return dict;
+  return file;
 }
 
 }  // namespace orrery::gnn

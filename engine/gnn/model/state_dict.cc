@@ -1,14 +1,69 @@
 #include "engine/gnn/model/state_dict.h"
 
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
+#include "base/text.h"
 
 namespace orrery::gnn {
+namespace {
 
-absl::StatusOr<StateDict> ReadStateDict(std::string_view bytes, const std::string& state_key) {
-  if (bytes.starts_with("PK\3\4")) return ReadTorchFile(bytes, state_key);
+constexpr size_t kMostChoicesShown = 12;
+
+std::string Dotted(const std::string& path) { return path.empty() ? "" : path + "."; }
+
+StateDict Below(const StateDict& dict, std::string_view prefix) {
+  StateDict below;
+  for (const auto& [key, tensor] : dict) {
+    if (key.starts_with(prefix)) below.emplace(key.substr(prefix.size()), tensor);
+  }
+  return below;
+}
+
+std::string ListChoices(const std::set<std::string>& choices) {
+  std::vector<std::string> shown;
+  for (const std::string& choice : choices) {
+    if (shown.size() < kMostChoicesShown) shown.push_back(Quoted(choice));
+  }
+  return absl::StrCat(absl::StrJoin(shown, ", "), shown.size() < choices.size() ? " and more" : "");
+}
+
+absl::StatusOr<ModelFile> ChooseWeights(const std::map<std::string, StateDict>& entries, std::string_view state_key) {
+  const std::string wanted(absl::StripSuffix(state_key, "."));
+  if (entries.contains(wanted)) return ModelFile{entries.at(wanted)};
+  const std::string prefix = Dotted(wanted);
+  StateDict chosen;
+  std::set<std::string> matches;
+  std::set<std::string> prefixes;
+  for (const auto& [path, dict] : entries) {
+    const std::string entry = Dotted(path);
+    const std::string_view rest = absl::StripPrefix(prefix, entry);
+    if (StateDict below = Below(dict, rest); !below.empty()) {
+      matches.emplace(absl::StripSuffix(absl::StrCat(entry, rest), "."));
+      chosen = std::move(below);
+    }
+    for (const auto& [key, tensor] : dict) prefixes.insert(entry + key.substr(0, key.find('.')));
+  }
+  if (matches.size() == 1) return ModelFile{std::move(chosen)};
+  if (matches.empty()) {
+    return BadInput("no weight is under ", Quoted(wanted), "; --state-key may name ", ListChoices(prefixes));
+  }
+  return BadInput("the checkpoint has weights under ", ListChoices(matches), "; name one of these with --state-key");
+}
+
+}  // namespace
+
+absl::StatusOr<ModelFile> ReadModelFile(std::string_view bytes, std::string_view state_key) {
+  if (bytes.starts_with("PK\3\4")) {
+    ASSIGN_OR_RETURN(const auto entries, ReadTorchFile(bytes));
+    return ChooseWeights(entries, state_key);
+  }
   if (bytes.size() > 8 && bytes[8] == '{') {
-    if (!state_key.empty()) return BadInput("a safetensors file has no entries for --state-key to choose from");
-    return ReadSafetensors(bytes);
+    ASSIGN_OR_RETURN(ModelFile file, ReadSafetensors(bytes));
+    if (file.program) return file;
+    return ChooseWeights({{"", std::move(file.tensors)}}, state_key);
   }
   if (bytes.starts_with('\x80')) {
     return BadInput("this is a bare pickle, as PyTorch wrote before 1.6; save the state_dict again with torch.save");

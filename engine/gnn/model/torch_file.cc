@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/gnn/model/pickle.h"
@@ -71,25 +70,9 @@ class StateSearch {
   std::set<const PickleValue*> seen_;
 };
 
-absl::StatusOr<const PickleValue*> FindState(const PickleValue& root, const std::string& state_key) {
-  StateSearch search;
-  search.Visit(root, "", 0);
-  if (search.found.empty()) {
-    return BadInput(
-        "the file holds no state_dict. If it holds a whole model, which only running its code could load, "
-        "save it again with torch.save(model.state_dict(), FILE)");
-  }
-  if (search.found.contains(state_key)) return search.found[state_key];
-  if (state_key.empty() && search.found.size() == 1) return search.found.begin()->second;
-  if (search.found.contains("")) return BadInput("the file is a bare state_dict, so leave out --state-key");
-  const std::string choices =
-      absl::StrJoin(search.found, ", ", [](std::string* out, const auto& entry) { *out += Quoted(entry.first); });
-  return BadInput("the checkpoint has weights under ", choices, "; name one of these with --state-key");
-}
-
 }  // namespace
 
-absl::StatusOr<StateDict> ReadTorchFile(std::string_view bytes, const std::string& state_key) {
+absl::StatusOr<std::map<std::string, StateDict>> ReadTorchFile(std::string_view bytes) {
   ASSIGN_OR_RETURN(const Members members, ListZip(bytes));
   const auto index =
       std::ranges::find_if(members, [](const auto& member) { return member.first.ends_with("/data.pkl"); });
@@ -101,16 +84,24 @@ absl::StatusOr<StateDict> ReadTorchFile(std::string_view bytes, const std::strin
     return BadInput("the file was saved on a big-endian machine; save it again as safetensors");
   }
   ASSIGN_OR_RETURN(const Pickle pickle, ReadPickle(index->second.bytes));
-  ASSIGN_OR_RETURN(const PickleValue* state, FindState(*pickle.root, state_key));
-  StateDict dict;
-  for (size_t i = 0; i < state->items.size(); i += 2) {
-    const std::string& key = state->items[i]->text;
-    const PickleValue* call = AsTensor(state->items[i + 1]);
-    if (call != nullptr && !ReadTensor(*call, members, stem, dict[key])) {
-      return BadInput("the file is damaged: the values of ", Quoted(key), " are missing or fail their checksum");
+  StateSearch search;
+  search.Visit(*pickle.root, "", 0);
+  if (search.found.empty()) {
+    return BadInput(
+        "the file holds no state_dict. If it holds a whole model, which only running its code could load, "
+        "save it again with orrery.save_model");
+  }
+  std::map<std::string, StateDict> entries;
+  for (const auto& [path, state] : search.found) {
+    for (size_t i = 0; i < state->items.size(); i += 2) {
+      const std::string& key = state->items[i]->text;
+      const PickleValue* call = AsTensor(state->items[i + 1]);
+      if (call != nullptr && !ReadTensor(*call, members, stem, entries[path][key])) {
+        return BadInput("the file is damaged: the values of ", Quoted(key), " are missing or fail their checksum");
+      }
     }
   }
-  return dict;
+  return entries;
 }
 
 }  // namespace orrery::gnn

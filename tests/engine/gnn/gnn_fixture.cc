@@ -45,6 +45,7 @@ void GnnTest::UseRecordedGraph() {
 void GnnTest::UseModel(const orrery::v1::InputFile& file, const std::string& settings) {
   infer.Clear();
   *infer.mutable_model()->mutable_file() = file;
+  infer.mutable_model()->set_plain_stack(true);
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(settings, infer.mutable_model()->mutable_settings()));
 }
 

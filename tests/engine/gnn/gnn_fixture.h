@@ -23,7 +23,7 @@ class GnnTest : public testing::Test {
   void UseGraph(std::string_view edges, std::string_view features);
   void UseRecordedGraph();
 
-  // `settings` is a GnnSettings in text format.
+  // Bare weights, as a plain stack. `settings` is a GnnSettings in text format.
   void UseModel(const orrery::v1::InputFile& file, const std::string& settings = "");
 
   absl::StatusOr<orrery::v1::GnnImportResult> Import();

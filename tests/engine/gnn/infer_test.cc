@@ -211,17 +211,22 @@ TEST(Aggregation, EveryVectorSizeEqualsAPlainLoop) {
     for (float& value : sources) value = static_cast<float>(random.Uniform()) - 0.5F;
     const Array<uint32_t> edges(8 * kTileRows + kBlockBytes);
     for (uint32_t& source : edges) source = random.Below(64);
-    Neighbours neighbours = {.rows = sources.data(), .stride = stride};
+    const Array<float> weights(edges.size());
+    for (float& weight : weights) weight = static_cast<float>(random.Uniform()) - 0.5F;
+    Neighbours neighbours = {.rows = sources.data(), .stride = stride, .edges = edges.data()};
     for (int node = 0; node < kTileRows; ++node) neighbours.sources[node] = std::span(&edges[8 * node], node % 9);
     for (int size = 0; size <= static_cast<int>(WidestVectors()); ++size) {
-      for (const Reduction reduction : {Reduction::kSum, Reduction::kMax}) {
+      for (int kind = 0; kind < 6; ++kind) {
+        const Reduction reduction = std::array{Reduction::kSum, Reduction::kMax, Reduction::kMin}[kind / 2];
+        neighbours.weights = kind % 2 == 0 ? nullptr : weights.data();
         const Array<float> totals(kTileRows * stride);
         Aggregate(reduction, neighbours, {totals.data(), width}, static_cast<VectorSize>(size));
         for (int cell = 0; cell < kTileRows * width; ++cell) {
           float expected = 0;
-          for (const uint32_t source : neighbours.sources[cell / width]) {
-            const float value = sources[source * stride + cell % width];
-            expected = reduction == Reduction::kSum ? expected + value : std::max(expected, value);
+          for (const uint32_t& source : neighbours.sources[cell / width]) {
+            const float weight = kind % 2 == 0 ? 1 : weights[&source - edges.data()];
+            const float value = sources[source * stride + cell % width] * weight;
+            expected = std::array{expected + value, std::max(expected, value), std::min(expected, value)}[kind / 2];
           }
           ASSERT_EQ(totals[cell / width * stride + cell % width], expected) << width << " wide, size " << size;
         }

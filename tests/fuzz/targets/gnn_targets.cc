@@ -6,7 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "client/npy.h"
 #include "engine/gnn/io/table.h"
-#include "engine/gnn/model/model.h"
+#include "engine/gnn/model/plain_stack.h"
+#include "engine/gnn/model/saved_model.h"
 #include "engine/gnn/model/state_dict.h"
 #include "engine/gnn/model/zip.h"
 #include "tests/fuzz/targets/target.h"
@@ -93,11 +94,43 @@ Seeds GnnTextSeeds() {
           "0,1,2\n3.0,4.0,5.0\n"};
 }
 
-bool FuzzWeights(std::string_view bytes) {
-  absl::StatusOr<gnn::StateDict> dict = gnn::ReadStateDict(bytes, "");
-  if (!Accepted(dict)) return false;
-  Accepted(gnn::BuildModel(*std::move(dict), {.batch_norm_eps = 1e-5}, {}));
+bool FuzzSaved(gnn::ModelFile file) {
+  const absl::StatusOr<gnn::SavedModel> saved = gnn::ReadSavedModel(std::move(file));
+  if (!Accepted(saved)) return false;
+  Require(gnn::ProbeError(gnn::Compile(saved->program), saved->probe) >= 0);
   return true;
+}
+
+bool FuzzWeights(std::string_view bytes) {
+  absl::StatusOr<gnn::ModelFile> file = gnn::ReadModelFile(bytes, "");
+  if (!Accepted(file)) return false;
+  if (file->program) return FuzzSaved(*std::move(file));
+  const auto stack = gnn::ReadPlainStack(std::move(file->tensors), {.batch_norm_eps = 1e-5});
+  if (Accepted(stack)) gnn::Compile(stack->program);
+  return true;
+}
+
+Seeds SavedModelSeeds() {
+  return {SourceFile("tests/data/gnn/residual.safetensors"), SourceFile("tests/data/gnn/weighted.safetensors")};
+}
+
+// The input is a program alone, so that it may change its length. It is tried with the tensors of each seed.
+bool FuzzProgram(std::string_view input) {
+  static const Seeds files = SavedModelSeeds();
+  return std::ranges::any_of(files, [&](const std::string& bytes) {
+    return FuzzSaved({gnn::ReadModelFile(bytes, "")->tensors, std::string(input)});
+  });
+}
+
+Seeds ProgramSeeds() {
+  Seeds seeds = SavedModelSeeds();
+  for (std::string& seed : seeds) {
+    const std::string program = *gnn::ReadModelFile(seed, "")->program;
+    // With the probe's own edges, it would be longer than the fuzzer's inputs.
+    seed = program.substr(0, program.find(R"("probe":)")) +
+           R"("probe":{"sources":[0,1,1],"targets":[1,1,2],"weights":[1,2,0.5],"tolerance":0.001}})";
+  }
+  return seeds;
 }
 
 // An archive without checksums of `pickle` and of storages that hold zeros.
@@ -163,7 +196,8 @@ std::vector<Target> GnnTargets() {
           {"parquet", FuzzParquet, ParquetSeeds},
           {"gnn_text", FuzzGnnText, GnnTextSeeds},
           {"torch_file", FuzzTorchFile, TorchFileSeeds},
-          {"safetensors", FuzzSafetensors, SafetensorsSeeds}};
+          {"safetensors", FuzzSafetensors, SafetensorsSeeds},
+          {"gnn_program", FuzzProgram, ProgramSeeds}};
 }
 
 }  // namespace orrery::fuzz

@@ -20,6 +20,7 @@ from orrery.errors import (
 )
 from orrery.inputs import array, chakra, file, traces
 from orrery.jobs import Job, JobKind
+from orrery.models import save_model
 from orrery.progress import Progress, ProgressCallback
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "array",
     "chakra",
     "file",
+    "save_model",
     "traces",
     "v1",
 ]

@@ -31,8 +31,7 @@ class Parameters {
   absl::StatusOr<std::optional<Tensor>> TakeIfPresent(const std::string& name, const std::vector<int64_t>& shape);
   absl::StatusOr<Tensor> TakeOr(float fill, const std::string& name, const std::vector<int64_t>& shape);
 
-  // This prefix is torch's BatchNorm1d.
-  absl::StatusOr<BatchNorm> TakeBatchNorm(int width, double eps);
+  void Drop(const std::string& name) { dict_.erase(prefix_ + name); }
 
  private:
   StateDict& dict_;

@@ -1,4 +1,4 @@
-#include "engine/gnn/layers/parameters.h"
+#include "engine/gnn/model/parameters.h"
 
 #include <algorithm>
 #include <cmath>
@@ -44,15 +44,6 @@ absl::StatusOr<std::optional<Tensor>> Parameters::TakeIfPresent(const std::strin
 
 absl::StatusOr<Tensor> Parameters::TakeOr(float fill, const std::string& name, const std::vector<int64_t>& shape) {
   return Has(name) ? Take(name, shape) : Tensor::Filled(shape, fill);
-}
-
-absl::StatusOr<BatchNorm> Parameters::TakeBatchNorm(int width, double eps) {
-  ASSIGN_OR_RETURN(const Tensor mean, Take("running_mean", {width}));
-  ASSIGN_OR_RETURN(const Tensor variance, Take("running_var", {width}));
-  ASSIGN_OR_RETURN(const Tensor weight, TakeOr(1, "weight", {width}));
-  ASSIGN_OR_RETURN(const Tensor bias, TakeOr(0, "bias", {width}));
-  dict_.erase(prefix_ + "num_batches_tracked");  // Only training reads it.
-  return BatchNorm(mean, variance, weight, bias, eps);
 }
 
 }  // namespace orrery::gnn
