@@ -45,7 +45,7 @@ struct WorkloadRequest {
     return std::holds_alternative<Input>(input);
   }
 
-  ExpandOptions expansion() const { return {virtual_world, grow, gradients, comm_scale}; }
+  ExpandOptions expansion() const { return {virtual_world, grow, gradients, comm_scale, strong_scaling}; }
 
   std::variant<ChakraInput, CollectiveInput, const v1::KinetoTraces*, const v1::TrainingWorkload*> input;
   std::string tag;

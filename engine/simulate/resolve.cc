@@ -31,10 +31,8 @@ void ResolveScaling(Resolved& out) {
     out.warnings.Add("--virtual-world already plans the collectives for ", world, " ranks, and --comm-scale ",
                      "multiplies their sizes on top of that; leave it out unless the messages really grow");
   }
-  if (!asked.strong_scaling) return;
-  if (out.recorded_world == world)
+  if (asked.strong_scaling && out.recorded_world == world)
     out.warnings.Add("--scaling strong has no effect unless --virtual-world expands a trace");
-  out.scenario.compute_scale *= static_cast<double>(out.recorded_world) / world;
 }
 
 absl::Status ResolveWorkload(const JobContext& context, Resolved& out) {

@@ -1,6 +1,8 @@
 #include "engine/trace/draft.h"
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 #include <utility>
 
 #include "base/trace_kinds.h"
@@ -13,8 +15,14 @@ using cluster::StepMark;
 
 Draft::Draft(const RankInput& input)
     : input_(input), graph_{.rank = *input.trace.rank, .file = input.trace.file}, host_time_(input.steps[0].start) {
+  std::set<Nanos> backward_ends = {INT64_MIN};
   for (const HostSpan& span : input.trace.spans) {
-    if (span.kind == Landmark::kOptimizer) optimizer_.Add(span);
+    if (span.kind == Landmark::kBackward || span.kind == Landmark::kAccumulate) backward_ends.insert(span.end);
+  }
+  for (const HostSpan& span : input.trace.spans) {
+    // With a closure, as in Lightning, Optimizer.step runs both passes first.
+    if (span.kind == Landmark::kOptimizer)
+      optimizer_.Add({std::max(span.start, *std::prev(backward_ends.upper_bound(span.end))), span.end});
   }
   for (const std::string& name : input.trace.names) names_optimizer_.push_back(IsOptimizerKernel(name));
 }

@@ -1,8 +1,8 @@
 #include "engine/trace/gradients.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
-#include <optional>
 
 #include "engine/trace/steps.h"
 #include "engine/trace/timeline.h"
@@ -38,20 +38,28 @@ std::vector<Nanos> TimesOutsideBackward(const Trace& trace) {
 std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::vector<Step>& steps) {
   const auto has_size = [](const Gradient& gradient) { return gradient.bytes.has_value(); };
   if (trace.gradients.empty() || trace.has_dtensors || !std::ranges::all_of(trace.gradients, has_size) ||
+      std::ranges::count(trace.spans, Landmark::kBackward, &HostSpan::kind) == 0 ||
       std::ranges::count(trace.communications, cluster::Subject::kParameters, &Communication::subject) > 0) {
     return {};
   }
+  // An update ends with the optimizer, or without one with the step.
+  std::vector<Nanos> updates;
+  for (const HostSpan& span : trace.spans) {
+    if (span.kind == Landmark::kOptimizer) updates.push_back(span.end);
+  }
+  if (updates.empty()) std::ranges::transform(steps, std::back_inserter(updates), &Step::end);
+  std::ranges::sort(updates);
   const std::vector<Nanos> outside = TimesOutsideBackward(trace);
-  std::vector<std::map<size_t, std::vector<Gradient>>> passes(steps.size());
+  std::map<size_t, std::map<size_t, std::vector<Gradient>>> passes;  // by update
   for (const Gradient& gradient : trace.gradients) {
-    const std::optional<uint32_t> step = StepOf(steps, gradient.start);
-    if (step) passes[*step][std::ranges::upper_bound(outside, gradient.start) - outside.begin()].push_back(gradient);
+    const size_t update = std::ranges::upper_bound(updates, gradient.start) - updates.begin();
+    if (update < updates.size() && StepOf(steps, gradient.start))
+      passes[update][std::ranges::upper_bound(outside, gradient.start) - outside.begin()].push_back(gradient);
   }
   std::vector<GradientBucket> buckets;
-  for (const auto& of_step : passes) {
-    if (of_step.empty()) return {};
-    const std::vector<Gradient>& last = of_step.rbegin()->second;
-    for (const auto& [place, pass] : of_step) {
+  for (const auto& [update, of_update] : passes) {
+    const std::vector<Gradient>& last = of_update.rbegin()->second;
+    for (const auto& [place, pass] : of_update) {
       if (!std::ranges::equal(pass, last, {}, &Gradient::bytes, &Gradient::bytes)) return {};
     }
     Bytes room = kFirstBucket;

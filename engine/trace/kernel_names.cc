@@ -20,6 +20,7 @@ bool IsLibraryKernel(std::string_view name) {
 std::string_view CustomOperation(std::string_view kernel) {
   // Template arguments name the reductions within a block.
   std::string name = absl::AsciiStrToLower(absl::StrReplaceAll(kernel, {{"(anonymous namespace)", ""}, {"_", ""}}));
+  absl::StrReplaceAll({{"small", ""}}, &name);  // as in small_reduce
   name.resize(std::min(name.size(), name.find_first_of("(<")));
   const auto has = [&](std::initializer_list<std::string_view> parts) {
     return std::ranges::any_of(parts, [&](std::string_view part) { return absl::StrContains(name, part); });
@@ -27,12 +28,12 @@ std::string_view CustomOperation(std::string_view kernel) {
   // Inductor names a kernel after the collective that it prepares, and a fused product is mostly compute.
   if (name.starts_with("triton") || has({"copy", "gemm", "matmul", "layout", "permute"})) return "";
   if (has({"deepep", "hybridep", "moriep", "epdispatch", "epcombine"}))
-    return has({"dispatch", "combine"}) ? "all_to_all" : has({"barrier"}) ? "unknown" : "";
+    return has({"dispatch", "combine"}) ? "all_to_all" : has({"barrier", "notify"}) ? "unknown" : "";
   if (has({"alltoall", "all2all", "moea2a"})) return "all_to_all";
   if (has({"reducescatter"})) return "reduce_scatter";
   if (has({"allgather"})) return "all_gather";
   if (has({"allreduce", "crossdevicereduce", "quickreduce"})) return "all_reduce";
-  return has({"nvshmem", "rocshmem", "multimem", "userbuffers"}) ? "unknown" : "";
+  return has({"nvshmem", "rocshmem", "multimem", "userbuffers", "symmetricmemory"}) ? "unknown" : "";
 }
 
 bool IsCustomCollective(std::string_view op) {

@@ -1,6 +1,7 @@
 #include "engine/trace/sends.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <utility>
@@ -11,6 +12,8 @@
 namespace orrery::trace {
 namespace {
 
+constexpr Nanos kStartUp = 10'000;  // of a send between GPUs
+
 class SendMeter {
  public:
   SendMeter(const Run& run, const Matching& matching) : run_(run), matching_(matching) {
@@ -19,6 +22,7 @@ class SendMeter {
         if (At(member).activity == kNone) continue;
         Kernel& kernel = kernels_[{member.trace, At(member).activity}];
         ++kernel.parts;
+        kernel.largest = std::max(kernel.largest, exchange.size.value_or(0));
         kernel.last_start = std::max(kernel.last_start, exchange.last_start);
       }
     }
@@ -32,6 +36,7 @@ class SendMeter {
  private:
   struct Kernel {
     int parts = 0;
+    Bytes largest = 0;
     Nanos last_start = INT64_MIN;
   };
 
@@ -43,14 +48,23 @@ class SendMeter {
     bool batched = false;
     bool ends_a_kernel = false;
     Nanos end = INT64_MAX;
+    Bytes largest = cluster::kLargestOpBytes;
     for (const Exchange::Member member : exchange.members) {
       const Kernel& kernel = kernels_.at({member.trace, At(member).activity});
+      largest = std::min(largest, kernel.largest);
       batched |= kernel.parts > 1;
       ends_a_kernel |= kernel.last_start == exchange.last_start;
       end = std::min(end, At(member).end + matching_.clock_shift[member.trace]);
     }
     if (batched && end > exchange.last_start)
       exchange.transfer = exchange.shortest = std::min(exchange.shortest, end - exchange.last_start);
+    if (exchange.size && *exchange.size < largest) {
+      // Both its kernels last as long as a larger message does.
+      const double share = static_cast<double>(*exchange.size) / static_cast<double>(largest);
+      const Nanos start_up = std::min(exchange.transfer, kStartUp);
+      exchange.transfer = exchange.shortest =
+          start_up + std::llround(share * static_cast<double>(exchange.transfer - start_up));
+    }
     return ends_a_kernel;
   }
 

@@ -133,7 +133,7 @@ class Expander {
     added.set_expanded_ranks(placement.world() / recorded_.world());
     const Bytes marked = MarkedGradients(recorded_.graphs[recorded_.ranks[0].graph]);
     out_.layout->add_changes(absl::StrCat("rank 0 all-reduces ", FormatBytes(options_.gradients.value_or(marked)),
-                                          " of gradients in each step, ", marked > 0 ? "in buckets beside" : "after",
+                                          " of gradients for each update, ", marked > 0 ? "in buckets beside" : "after",
                                           " its backward pass"));
   }
 
@@ -174,9 +174,9 @@ class Expander {
     std::vector<Op> ops(graph.ops().begin(), graph.ops().end());
     std::map<std::tuple<uint32_t, CollectiveKind, Bytes, Subject>, std::pair<Traffic, Traffic>> known;
     for (Op& op : ops) {
-      if (IsOptimizer(op) && growth_.shards) Shrink(op);
+      if (op.kind == OpKind::kCompute && (IsOptimizer(op) ? growth_.shards : options_.strong_scaling)) Shrink(op);
       if (op.kind == OpKind::kSend || op.kind == OpKind::kReceive) {
-        const double share = op.subject == Subject::kParameters && growth_.shards ? factor_ : 1;
+        const double share = op.subject != Subject::kParameters ? BatchShares(op) : growth_.shards ? factor_ : 1;
         ASSIGN_OR_RETURN(op.bytes, Scaled(static_cast<double>(op.bytes) / share));
       }
       if (op.kind != OpKind::kCollective) continue;
@@ -216,15 +216,23 @@ class Expander {
     const double growth = static_cast<double>(members) / family->size;
     const GroupUsage& usage = layout_.usage[before.graph][op.role];
     // A described group of another role, grown by request, goes on carrying activations.
-    const bool of_model = JoinsReplicas(family->role) || !family->described;
-    const bool parameters = of_model && usage.SubjectOf(op, family->size) == Subject::kParameters;
-    if (growth == 1) {
+    const bool of_model = JoinsReplicas(family->role) || (!family->described && growth > 1);
+    if (of_model && usage.SubjectOf(op, family->size) == Subject::kParameters) {
+      if (growth > 1) return Gathers(op.collective) ? std::ceil(bytes / growth) : bytes;
       // Replicas of a shard exchange only that shard.
-      const bool of_shard = growth_.shards && JoinsReplicas(family->role) && family->period > growth_.period;
-      return of_shard && parameters ? bytes / factor_ : bytes;
+      return growth_.shards && family->period > growth_.period ? bytes / factor_ : bytes;
     }
-    if (Gathers(op.collective)) return parameters ? std::ceil(bytes / growth) : bytes;
-    return op.collective == CollectiveKind::kReduceScatter && !parameters ? bytes * growth : bytes;
+    if (family->role == GroupRole::kEmbedding || family->role == GroupRole::kModel) return bytes;
+    const bool undoes_gather = op.collective == CollectiveKind::kReduceScatter ||
+                               (of_model && op.collective == CollectiveKind::kAllReduce &&
+                                usage.activation_sizes.contains(op.bytes));
+    return bytes * (undoes_gather ? growth : 1) / BatchShares(op);
+  }
+
+  // What a message of activations is divided by.
+  double BatchShares(const Op& op) const {
+    const bool follows_batch = op.bytes > kLargestScalars && op.subject != Subject::kParameters;
+    return options_.strong_scaling && !options_.plain_copies && follows_batch ? factor_ : 1;
   }
 
   const Workload& recorded_;

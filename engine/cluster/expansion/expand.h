@@ -33,6 +33,7 @@ struct ExpandOptions {
   std::string grow;    // the group that grows; empty for the data-parallel one
   std::optional<Bytes> gradients;
   double comm_scale = 1;
+  bool strong_scaling = false;  // the replicas share the recorded batch
 
   // Repeats the whole world and changes no size, for a caller that knows the groups of the larger one.
   bool plain_copies = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,8 +19,9 @@ bool MarksGradients(const Op& op) { return op.kind == OpKind::kMarker && op.subj
 
 Bytes MarkedGradients(const Graph& graph) {
   Bytes sum = 0;
-  for (const Op& op : graph.ops()) {
-    if (op.mark == StepMark::kEnd) break;
+  const ProgramOrder order = OrderOf(graph);
+  for (const OpIndex index : std::span(order.ops).first(order.updates[0])) {
+    const Op& op = graph.ops()[index];
     if (MarksGradients(op)) sum = std::min(sum + op.bytes, kLargestOpBytes);
   }
   return sum;
@@ -51,21 +53,26 @@ absl::StatusOr<Graph> WithGradientExchange(const Graph& graph, Bytes bytes, uint
   };
   auto update = order.updates.begin();
   std::optional<OpIndex> last_kernel;
+  std::optional<OpIndex> last_reduction;  // of the gradients that the recorded ranks share
   bool awaited = true;
   for (size_t place = 0; place <= order.ops.size(); ++place) {
     if (update != order.updates.end() && *update == place) {
       ++update;
-      if (marked == 0) exchange(bytes, last_kernel);
+      if (marked == 0) {
+        exchange(bytes, last_kernel);
+        if (last_reduction) edges.push_back({*last_reduction, *last});
+      }
       awaited = !last;
     }
     if (place == order.ops.size()) break;
     const OpIndex index = order.ops[place];
     const Op& op = graph.ops()[index];
     if (MarksGradients(op) && marked > 0) {
-      const double share = std::min(static_cast<double>(op.bytes) / static_cast<double>(marked), 1.0);
-      exchange(std::llround(static_cast<double>(bytes) * share), index);
+      const double size = static_cast<double>(op.bytes) / static_cast<double>(marked) * static_cast<double>(bytes);
+      exchange(std::llround(std::min(size, static_cast<double>(kLargestOpBytes))), index);
     }
     if (!awaited && (op.kind == OpKind::kCompute || op.mark == StepMark::kEnd)) edges.push_back({*last, index});
+    if (op.kind == OpKind::kCollective && !Gathers(op.collective)) last_reduction = index;
     if (op.kind != OpKind::kCompute) continue;
     last_kernel = index;
     awaited = true;

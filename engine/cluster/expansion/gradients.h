@@ -6,10 +6,10 @@
 
 namespace orrery::cluster {
 
-// The bytes of gradients that the graph marks in its first step; 0 if it marks none.
+// The bytes of gradients that the graph marks before its first update; 0 if it marks none.
 Bytes MarkedGradients(const Graph& graph);
 
-// All-reduces `bytes` in each step, on the group in `role`, before the optimizer. Where the graph marks when gradients
+// All-reduces `bytes` before each update of the weights, on the group in `role`. Where the graph marks when gradients
 // are ready, each bucket starts then, beside the backward pass. Otherwise all of it follows that pass.
 absl::StatusOr<Graph> WithGradientExchange(const Graph& graph, Bytes bytes, uint32_t role);
 

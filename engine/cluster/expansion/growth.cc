@@ -95,7 +95,7 @@ Growth WithoutReplicas(const Workload& workload, const RankLayout& layout) {
   if (has(GroupRole::kPipeline) && !has(GroupRole::kContext)) growth.period = 1;
   for (size_t i = 0; i < layout.families.size(); ++i) {
     const Family& family = layout.families[i];
-    if (family.role != GroupRole::kOther) growth.grows[i] = false;
+    if (family.role != GroupRole::kOther || family.carries_tensors) growth.grows[i] = false;
     if (family.role == GroupRole::kTensor || family.role == GroupRole::kExpert)
       growth.period = std::lcm(growth.period, family.period);
   }
@@ -139,7 +139,7 @@ absl::StatusOr<Growth> ChooseGrowth(const Workload& workload, const RankLayout& 
   const auto grew = [&](GroupRole role) { return std::ranges::count(grown, role, &Family::role) > 0; };
   const Families data = Select(layout, [](const Family& family) { return JoinsReplicas(family.role); });
   if (of_replicas && layout.has_experts && !grew(GroupRole::kExpert) && !ReplicatesExperts(data)) {
-    growth.lacks = "has each expert once, and so no data-parallel group for the experts' gradients";
+    growth.lacks = "has each expert once (if its all-to-alls are not for experts, give --gradients 0)";
   } else if (grew(GroupRole::kExpertData) && std::ranges::count(data, GroupRole::kData, &Family::role) == 0) {
     growth.lacks = "has a data-parallel group only for its experts";
   }

@@ -43,6 +43,7 @@ class LayoutFinder {
           known.try_emplace({own.role, own.described ? group.description : "", own.size, stride}, out_.families.size());
       Family& family = added ? out_.families.emplace_back(std::move(own)) : out_.families[entry->second];
       family.groups.push_back(id);
+      family.carries_tensors |= usage_of_[id]->carries_tensors;
       family.reduces |= usage_of_[id]->reduces;
       family.shards |= usage_of_[id]->shards;
       ++family.count;

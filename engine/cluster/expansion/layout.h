@@ -20,6 +20,7 @@ struct Family {
   // The least divisor of the world such that each group lies within one block of that many ranks.
   uint32_t period = 0;
   bool described = false;
+  bool carries_tensors = false;
   bool reduces = false;
   bool shards = false;
 };

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <limits>
 #include <queue>
 #include <ranges>
+#include <utility>
 
 namespace orrery::cluster {
 namespace {
@@ -34,40 +36,45 @@ std::vector<OpIndex> Sorted(const Graph& graph) {
   return order;
 }
 
-// A step's optimizer has many kernels, and gradients are zeroed by like ones. The update starts with the kernel that
-// follows a long stretch of other compute.
-void FindUpdates(const Graph& graph, double total, ProgramOrder& order) {
-  const bool marks_steps = std::ranges::count(graph.ops(), StepMark::kEnd, &Op::mark) > 0;
+// An optimizer has many kernels, and gradients are zeroed by like ones. An update starts with the kernel that follows
+// a long stretch of other compute. A step may have several, or none if it is one micro-batch.
+std::vector<size_t> Updates(const Graph& graph, const ProgramOrder& order, double total) {
+  std::vector<std::pair<size_t, double>> stretches;  // by the place of the kernel that ends each
+  std::vector<size_t> step_ends;
   double longest = 0;
   double since = 0;
-  for (const OpIndex index : order.ops) {
-    const Op& op = graph.ops()[index];
-    if (!IsOptimizer(op) && op.mark != StepMark::kEnd) continue;
-    longest = std::max(longest, order.issued[index] - since);
-    since = order.issued[index];
-  }
-  if (!marks_steps) longest = std::max(longest, total - since);
-  since = 0;
-  bool updated = false;
   for (size_t place = 0; place < order.ops.size(); ++place) {
     const Op& op = graph.ops()[order.ops[place]];
+    if (!IsOptimizer(op) && op.mark != StepMark::kEnd) continue;
     const double now = order.issued[order.ops[place]];
-    const bool ends = op.mark == StepMark::kEnd;
-    if (ends ? !updated : IsOptimizer(op) && now - since > longest / 2 && !(marks_steps && updated)) {
-      order.updates.push_back(place);
-      updated = true;
-      since = now;
-    }
-    if (!ends) continue;
-    if (order.first_step_end == 0) order.first_step_end = place + 1;
-    updated = false;
-    since = now;
+    const double stretch = now - std::exchange(since, now);
+    longest = std::max(longest, stretch);
+    if (IsOptimizer(op)) stretches.emplace_back(place, stretch);
+    if (op.mark == StepMark::kEnd) step_ends.push_back(place);
   }
-  if (order.updates.empty()) order.updates.push_back(order.ops.size());
-  order.step_compute = order.updates[0] < order.ops.size() ? order.issued[order.ops[order.updates[0]]] : total;
-  if (marks_steps) return;
-  const auto in_step = [&](OpIndex op) { return order.issued[op] <= 1.05 * order.step_compute; };
-  order.first_step_end = std::ranges::partition_point(order.ops, in_step) - order.ops.begin();
+  if (step_ends.empty()) {
+    longest = std::max(longest, total - since);
+    step_ends.push_back(order.ops.size());
+  }
+  std::vector<size_t> updates;
+  for (const auto& [place, stretch] : stretches) {
+    if (stretch > longest / 3) updates.push_back(place);
+  }
+  return updates.empty() ? step_ends : updates;
+}
+
+void FindFirstUpdatingStep(const Graph& graph, double total, ProgramOrder& order) {
+  const auto ends_step = [&](OpIndex op) { return graph.ops()[op].mark == StepMark::kEnd; };
+  const auto update = order.ops.begin() + static_cast<ptrdiff_t>(order.updates[0]);
+  const auto begin = std::find_if(std::reverse_iterator(update), order.ops.rend(), ends_step).base();
+  auto end = std::find_if(update, order.ops.end(), ends_step);
+  order.step_start = begin == order.ops.end() ? total : order.issued[*begin];
+  order.step_compute = (update == order.ops.end() ? total : order.issued[*update]) - order.step_start;
+  if (end == order.ops.end()) {
+    end = std::partition_point(
+        begin, end, [&](OpIndex op) { return order.issued[op] <= order.step_start + 1.05 * order.step_compute; });
+  }
+  order.step.assign(begin, end);
 }
 
 }  // namespace
@@ -87,7 +94,8 @@ ProgramOrder OrderOf(const Graph& graph) {
       order.needed[op] = std::min(order.needed[op], computes ? order.issued[next] : order.needed[next]);
     }
   }
-  FindUpdates(graph, clock, order);
+  order.updates = Updates(graph, order, clock);
+  FindFirstUpdatingStep(graph, clock, order);
   return order;
 }
 

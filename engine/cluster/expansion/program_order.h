@@ -15,11 +15,14 @@ struct ProgramOrder {
   std::vector<double> issued;  // the compute before it
   std::vector<double> needed;  // the compute before the first kernel that waits for it; infinite if none does
 
-  // For each step, the place in `ops` by which its gradients must be complete: the optimizer's first kernel, or else
-  // the step's end. It may be ops.size(). There is at least one.
+  // The places in `ops` by which gradients must be complete: the first kernel of each run of the optimizer, or if none
+  // is known the end of each step. A place may be ops.size(). There is at least one.
   std::vector<size_t> updates;
-  size_t first_step_end = 0;  // a place in `ops`
-  double step_compute = 0;    // up to the first update
+
+  // The step of the first update.
+  std::vector<OpIndex> step;
+  double step_start = 0;
+  double step_compute = 0;  // up to the update
 };
 
 ProgramOrder OrderOf(const Graph& graph);

@@ -11,8 +11,13 @@
 namespace orrery::cluster {
 namespace {
 
-// Losses, norms, counts and flags are no larger.
-constexpr Bytes kLargestScalars = kKiB;
+// What a rank adds to a synchronised batch norm is no larger.
+constexpr Bytes kLargestStatistics = 64 * kKiB;
+
+bool Reduces(const Op& op) {
+  return op.collective == CollectiveKind::kAllReduce || op.collective == CollectiveKind::kReduceScatter ||
+         op.collective == CollectiveKind::kReduce;
+}
 
 // Times are shares of the step's compute.
 struct Use {
@@ -22,9 +27,7 @@ struct Use {
   double needed;
 
   bool Is(CollectiveKind kind) const { return op.collective == kind; }
-  bool reduces() const {
-    return Is(CollectiveKind::kAllReduce) || Is(CollectiveKind::kReduceScatter) || Is(CollectiveKind::kReduce);
-  }
+  bool reduces() const { return Reduces(op); }
   bool gathers() const { return Is(CollectiveKind::kAllGather); }
   bool scatters() const { return Is(CollectiveKind::kReduceScatter); }
   bool of_parameters() const { return op.subject == Subject::kParameters; }
@@ -37,17 +40,28 @@ double BytesOf(const std::vector<Use>& uses, Wanted wanted) {
   return sum;
 }
 
-// Weights are gathered before the step can compute, or once the optimizer has changed them. Activations are gathered
-// in between.
+bool GathersThroughForward(const std::vector<Use>& uses) {
+  const auto before = std::ranges::subrange(uses.begin(), std::ranges::find_if(uses, &Use::reduces));
+  const auto first = std::ranges::find_if(before, &Use::gathers);
+  return std::ranges::any_of(before, [&](const Use& use) { return use.gathers() && use.issued > first->issued + 0.02; });
+}
+
+// Weights are gathered as the forward pass needs them, or once the optimizer has changed them. Activations are
+// gathered in between.
 bool ShardsWeights(const std::vector<Use>& uses) {
   if (BytesOf(uses, [](const Use& use) { return use.gathers() && use.of_parameters(); }) > 0) return true;
   const double reduced = BytesOf(uses, &Use::reduces);
+  const bool scatters = BytesOf(uses, &Use::scatters) > reduced / 2;
+  // A wider format and several micro-batches make the gradients a multiple of the weights.
+  const auto is_model = [&](double bytes) {
+    const double ratio = reduced / bytes;
+    return bytes > 0 && (ratio < (scatters ? 8 : 2.2) || (ratio < 257 && std::abs(ratio - std::round(ratio)) < 0.02));
+  };
   const auto first = std::ranges::find_if(uses, &Use::gathers);
-  // The narrowest weights are a quarter of their gradients; what a synchronised batch norm gathers is far less.
-  const auto is_model = [&](double bytes) { return bytes > reduced / 8; };
-  if (first != uses.end() && first->issued < 0.1) {
-    if (BytesOf(uses, &Use::scatters) > 0 || is_model(BytesOf(uses, &Use::gathers))) return true;
-  }
+  const bool early = first != uses.end() && first->issued < 0.1;
+  if (scatters && (early || GathersThroughForward(uses))) return true;
+  if (early && is_model(BytesOf(uses, [](const Use& use) { return use.gathers() && use.op.bytes > kLargestStatistics; })))
+    return true;
   double after_reductions = 0;
   for (const Use& use : uses) {
     const bool spreads = use.gathers() || use.Is(CollectiveKind::kBroadcast);
@@ -65,7 +79,7 @@ std::set<Bytes> ActivationSizes(const std::vector<Use>& uses) {
   for (const Use& use : uses) {
     if (use.gathers()) gathered.insert(use.size);
     if (use.scatters()) scattered.insert(use.size);
-    if (use.op.subject == Subject::kUnknown) unlabelled.insert(use.size);
+    if (use.gathers() && use.op.subject == Subject::kUnknown) unlabelled.insert(use.size);
   }
   if (BytesOf(uses, [](const Use& use) { return use.gathers() && use.of_parameters(); }) > 0) return unlabelled;
   // Gradients are as many as their weights, in a format of up to four times the width.
@@ -96,28 +110,29 @@ void JudgeReductions(const std::vector<Use>& uses, GroupUsage& usage) {
     usage.evidence = "it gathers through the forward pass, and reduces in the backward one";
     return;
   }
-  if (first->needed > first->issued + 0.02) {
-    usage.evidence = "compute goes on beside its reductions";
-    return;
-  }
   double longest = 0;
   double last = first->issued;
-  bool recurs = false;
+  int repeats = 0;  // of the first reduction, with compute in between
   for (const Use& use : std::ranges::subrange(first + 1, uses.end())) {
     if (!use.reduces()) continue;
     longest = std::max(longest, use.issued - last);
+    if (use.size == first->size && use.issued > last) ++repeats;
     last = use.issued;
-    recurs |= use.size == first->size;
   }
-  if (!recurs || longest == 0 || first->issued > 1.25 * longest) return;
-  const bool clear = first->issued < 0.8 * longest;
-  usage.role = clear ? GroupRole::kTensor : GroupRole::kUndecided;
-  usage.evidence = clear ? "compute waits for its reductions, from the forward pass on"
-                         : "compute waits for its evenly spaced reductions, which may be of layers or of whole steps";
+  const bool waits = first->needed <= first->issued + 0.02;
+  if (first->issued < 0.8 * longest && repeats >= (waits ? 1 : 3)) {
+    usage.role = GroupRole::kTensor;
+    usage.evidence = "it reduces the same size from the forward pass on";
+  } else if (!waits) {
+    usage.evidence = "compute goes on beside its reductions";
+  } else if (repeats >= (first->issued <= 1.25 * longest ? 1 : 5)) {
+    usage.role = GroupRole::kUndecided;
+    usage.evidence = "compute waits for its equal reductions, which may be of activations or of gradients";
+  }
 }
 
 GroupUsage Judge(const std::vector<Use>& uses) {
-  GroupUsage usage{.reduces = BytesOf(uses, &Use::reduces) > 0, .shards = ShardsWeights(uses)};
+  GroupUsage usage{.carries_tensors = !uses.empty(), .reduces = BytesOf(uses, &Use::reduces) > 0, .shards = ShardsWeights(uses)};
   if (usage.shards) usage.activation_sizes = ActivationSizes(uses);
   const double all = BytesOf(uses, [](const Use&) { return true; });
   if (BytesOf(uses, &Use::of_parameters) > all / 2) {
@@ -143,19 +158,19 @@ Subject GroupUsage::SubjectOf(const Op& op, size_t members) const {
     return shards && op.bytes > kLargestScalars && !activation_sizes.contains(size) ? Subject::kParameters
                                                                                     : Subject::kActivations;
   }
-  // A reduce-scatter undoes a gather of its size.
-  const bool undoes = op.collective == CollectiveKind::kReduceScatter && activation_sizes.contains(size);
-  return undoes ? Subject::kActivations : Subject::kParameters;
+  // A reduction undoes a gather of its size.
+  const bool undoes = Reduces(op) && activation_sizes.contains(size);
+  return undoes || op.collective == CollectiveKind::kAllToAll ? Subject::kActivations : Subject::kParameters;
 }
 
 std::vector<GroupUsage> FindUsage(const Graph& graph, const std::vector<size_t>& sizes) {
   const ProgramOrder order = OrderOf(graph);
-  const double step = std::max(order.step_compute, 1.0);
+  const auto share = [&](double time) { return (time - order.step_start) / std::max(order.step_compute, 1.0); };
   std::vector<std::vector<Use>> uses(sizes.size());
-  for (const OpIndex index : std::span(order.ops).first(order.first_step_end)) {
+  for (const OpIndex index : order.step) {
     const Op& op = graph.ops()[index];
     if (op.kind != OpKind::kCollective || (op.bytes <= kLargestScalars && op.subject != Subject::kParameters)) continue;
-    uses[op.role].push_back({op, SizeOf(op, sizes[op.role]), order.issued[index] / step, order.needed[index] / step});
+    uses[op.role].push_back({op, SizeOf(op, sizes[op.role]), share(order.issued[index]), share(order.needed[index])});
   }
   std::vector<GroupUsage> usage;
   usage.reserve(uses.size());

@@ -11,6 +11,9 @@
 
 namespace orrery::cluster {
 
+// Losses, norms, counts and flags are no larger.
+inline constexpr Bytes kLargestScalars = kKiB;
+
 struct GroupUsage {
   // Of a collective on this group.
   Subject SubjectOf(const Op& op, size_t members) const;
@@ -18,6 +21,7 @@ struct GroupUsage {
   bool used = false;
   GroupRole role = GroupRole::kOther;
   std::string_view evidence = "it carries little";
+  bool carries_tensors = false;
   bool reduces = false;  // more than scalars
   // Each member updates a share of the weights, and gets the rest from the others.
   bool shards = false;

@@ -134,7 +134,7 @@ TEST(Expansion, NeedsTheGradientsOfAJobWithoutReplicas) {
 }
 
 // Two micro-batches of 10 ms forward and four layers of 5 ms backward, with 100 MB of gradients each.
-std::string OneGpuTrace(bool with_shapes) {
+std::string OneGpuTrace(bool with_shapes, bool in_closure = false) {
   constexpr Nanos kMs = 1'000'000;
   std::vector<std::string> events;
   Nanos gpu = 0;
@@ -158,7 +158,8 @@ std::string OneGpuTrace(bool with_shapes) {
                               with_shapes ? R"("Input Dims": [[5000, 5000]], "Input type": ["float"])" : ""));
       }
     }
-    events.push_back(Span("user_annotation", "Optimizer.step#SGD.step", host, 90));
+    const Nanos called = in_closure ? start + 1 : host;
+    events.push_back(Span("user_annotation", "Optimizer.step#SGD.step", called, host + 90 - called));
     kernel(kMs);
     events.push_back(Span("cuda_runtime", "cudaDeviceSynchronize", host, gpu - host));
     events.push_back(Span("user_annotation", absl::StrCat("ProfilerStep#", step), start, gpu - start));
@@ -180,6 +181,9 @@ TEST(Expansion, GivesOneGpuTheBucketsOfItsRecordedGradients) {
   const v1::SimulateResult result = Predicted(request);
   EXPECT_NEAR(result.step_ms(), 61 + 4, 0.01);
   EXPECT_THAT(result.layout().changes(), ElementsAre(HasSubstr("in buckets beside its backward pass")));
+
+  *request.mutable_kineto() = AsRequest({OneGpuTrace(true, true)});
+  EXPECT_NEAR(Predicted(request).step_ms(), 61 + 4, 0.01);
 
   std::string sharded = OneGpuTrace(true);
   sharded.insert(sharded.find('[') + 1, Span("cpu_op", "Redistribute", 5, 1) + ",");

@@ -74,6 +74,9 @@ TEST(OddTraces, CommunicationIsKnownWhoeverWroteItsKernel) {
       {"void (anonymous namespace)::multimem_all_reduce_kernel<c10::BFloat16, 16>(c10::BFloat16*)", true},
       {"void vllm::cross_device_reduce_1stage<__half, 8>(vllm::RankData*)", true},
       {"void deep_ep::layout::get_dispatch_layout<256, 4, 8>(long const*)", false},
+      {"void deep_ep::internode::cached_notify<false, 8192>(int)", true},
+      {"void c10d::symmetric_memory::barrier_kernel(unsigned int**)", true},
+      {"small_reduce_kernel", false},
       {"triton_poi_fused_all_reduce_3", false},
       {"void softmax<WarpAllReduce<float> >(float*)", false}};
   for (const auto& [name, communicates] : kernels) {
