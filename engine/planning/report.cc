@@ -18,7 +18,6 @@ using report::LaneChart;
 using report::Page;
 using Figures = std::vector<std::pair<std::string, std::string>>;
 
-constexpr int kMostJobs = 32;
 constexpr size_t kMostRows = 500;
 
 const v1::SimulateResult* SimulationOf(const v1::JobResult& result) {
@@ -288,7 +287,7 @@ void AddComparison(const std::vector<std::string>& labels, const std::vector<v1:
 
 absl::StatusOr<v1::ReportResult> Report(const v1::ReportRequest& request, const JobContext& context) {
   if (request.jobs().empty()) return BadInput("a report needs a job");
-  if (request.jobs_size() > kMostJobs) return OverLimit("a report shows at most ", kMostJobs, " jobs");
+  if (request.jobs_size() > kMostReportedJobs) return OverLimit("a report shows at most ", kMostReportedJobs, " jobs");
   std::vector<v1::JobResult> results;
   for (const v1::ReportedJob& job : request.jobs()) {
     ASSIGN_OR_RETURN(const std::unique_ptr<FileContent> content, context.files.Open(job.result()));

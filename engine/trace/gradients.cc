@@ -33,6 +33,17 @@ std::vector<Nanos> TimesOutsideBackward(const Trace& trace) {
   return times;
 }
 
+// Whether the rank's next message is a send of the gradient's size.
+bool IsSentBack(const Trace& trace, const Gradient& gradient) {
+  const auto issued = [](const Communication& one) { return one.issue.value_or(one).start; };
+  const auto later = std::ranges::lower_bound(trace.communications, gradient.start, {}, issued);
+  const auto end = trace.communications.end();
+  const auto next = std::ranges::find_if(later, end, [](const Communication& one) {
+    return one.transfer == Transfer::kSend || one.transfer == Transfer::kReceive;
+  });
+  return next != end && next->transfer == Transfer::kSend && next->facts.input_bytes == gradient.bytes;
+}
+
 }  // namespace
 
 std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::vector<Step>& steps) {
@@ -58,10 +69,14 @@ std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::v
   }
   std::vector<GradientBucket> buckets;
   for (const auto& [update, of_update] : passes) {
-    const std::vector<Gradient>& last = of_update.rbegin()->second;
+    std::vector<Gradient> last = of_update.rbegin()->second;
     for (const auto& [place, pass] : of_update) {
       if (!std::ranges::equal(pass, last, {}, &Gradient::bytes, &Gradient::bytes)) return {};
     }
+    // The input of a pipeline's stage accumulates a gradient too, which is sent back and not reduced.
+    const auto of_input =
+        std::find_if(last.rbegin(), last.rend(), [&](const Gradient& gradient) { return IsSentBack(trace, gradient); });
+    if (of_input != last.rend()) last.erase(std::prev(of_input.base()));
     Bytes room = kFirstBucket;
     Bytes held = 0;
     for (const Gradient& gradient : last) {

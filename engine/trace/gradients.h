@@ -12,7 +12,7 @@ struct GradientBucket {
   Bytes bytes = 0;
 };
 
-// The buckets that DistributedDataParallel would all-reduce in each step's last backward pass. Empty if the job
+// The buckets that DistributedDataParallel would all-reduce in the last backward pass of each update. Empty if the job
 // exchanges its gradients already, if a shape is missing or may be a DTensor's, or if the passes of a step differ, as
 // those of interleaved stages do.
 std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::vector<Step>& steps);

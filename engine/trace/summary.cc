@@ -108,7 +108,7 @@ absl::StatusOr<v1::TraceSummaryResult> Summarise(const v1::TraceSummaryRequest& 
   }
   CopyFindings(Diagnose(run), *result.mutable_findings());
   if (std::ranges::any_of(run.traces, [](const Trace& trace) { return !trace.communications.empty(); })) {
-    const absl::Status found = FindLayout(std::move(run), context, *result.mutable_layout());
+    absl::Status found = FindLayout(std::move(run), context, *result.mutable_layout());
     if (absl::IsCancelled(found)) return found;
     if (!found.ok()) result.mutable_layout()->set_obstacle(ToValidUtf8(found.message()));
   }

@@ -223,9 +223,9 @@ class Expander {
       return growth_.shards && family->period > growth_.period ? bytes / factor_ : bytes;
     }
     if (family->role == GroupRole::kEmbedding || family->role == GroupRole::kModel) return bytes;
-    const bool undoes_gather = op.collective == CollectiveKind::kReduceScatter ||
-                               (of_model && op.collective == CollectiveKind::kAllReduce &&
-                                usage.activation_sizes.contains(op.bytes));
+    const bool undoes_gather =
+        op.collective == CollectiveKind::kReduceScatter ||
+        (of_model && op.collective == CollectiveKind::kAllReduce && usage.activation_sizes.contains(op.bytes));
     return bytes * (undoes_gather ? growth : 1) / BatchShares(op);
   }
 

@@ -70,8 +70,13 @@ absl::StatusOr<Graph> WithGradientExchange(const Graph& graph, Bytes bytes, uint
     if (MarksGradients(op) && marked > 0) {
       const double size = static_cast<double>(op.bytes) / static_cast<double>(marked) * static_cast<double>(bytes);
       exchange(std::llround(std::min(size, static_cast<double>(kLargestOpBytes))), index);
+      // DDP's backward pass ends only with its last bucket, so a stage's send waits for that too.
+      const auto rest = std::span(order.ops).first(update == order.updates.end() ? order.ops.size() : *update);
+      awaited = std::ranges::any_of(rest.subspan(place + 1),
+                                    [&](OpIndex later) { return MarksGradients(graph.ops()[later]); });
     }
-    if (!awaited && (op.kind == OpKind::kCompute || op.mark == StepMark::kEnd)) edges.push_back({*last, index});
+    if (!awaited && (op.kind == OpKind::kCompute || op.is_exchange() || op.mark == StepMark::kEnd))
+      edges.push_back({*last, index});
     if (op.kind == OpKind::kCollective && !Gathers(op.collective)) last_reduction = index;
     if (op.kind != OpKind::kCompute) continue;
     last_kernel = index;

@@ -43,7 +43,8 @@ double BytesOf(const std::vector<Use>& uses, Wanted wanted) {
 bool GathersThroughForward(const std::vector<Use>& uses) {
   const auto before = std::ranges::subrange(uses.begin(), std::ranges::find_if(uses, &Use::reduces));
   const auto first = std::ranges::find_if(before, &Use::gathers);
-  return std::ranges::any_of(before, [&](const Use& use) { return use.gathers() && use.issued > first->issued + 0.02; });
+  return std::ranges::any_of(before,
+                             [&](const Use& use) { return use.gathers() && use.issued > first->issued + 0.02; });
 }
 
 // Weights are gathered as the forward pass needs them, or once the optimizer has changed them. Activations are
@@ -60,7 +61,8 @@ bool ShardsWeights(const std::vector<Use>& uses) {
   const auto first = std::ranges::find_if(uses, &Use::gathers);
   const bool early = first != uses.end() && first->issued < 0.1;
   if (scatters && (early || GathersThroughForward(uses))) return true;
-  if (early && is_model(BytesOf(uses, [](const Use& use) { return use.gathers() && use.op.bytes > kLargestStatistics; })))
+  if (early &&
+      is_model(BytesOf(uses, [](const Use& use) { return use.gathers() && use.op.bytes > kLargestStatistics; })))
     return true;
   double after_reductions = 0;
   for (const Use& use : uses) {
@@ -132,7 +134,8 @@ void JudgeReductions(const std::vector<Use>& uses, GroupUsage& usage) {
 }
 
 GroupUsage Judge(const std::vector<Use>& uses) {
-  GroupUsage usage{.carries_tensors = !uses.empty(), .reduces = BytesOf(uses, &Use::reduces) > 0, .shards = ShardsWeights(uses)};
+  GroupUsage usage{
+      .carries_tensors = !uses.empty(), .reduces = BytesOf(uses, &Use::reduces) > 0, .shards = ShardsWeights(uses)};
   if (usage.shards) usage.activation_sizes = ActivationSizes(uses);
   const double all = BytesOf(uses, [](const Use&) { return true; });
   if (BytesOf(uses, &Use::of_parameters) > all / 2) {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "engine/trace/convert.h"
+#include "engine/trace/gradients.h"
 #include "engine/trace/summary.h"
 #include "tests/engine/calibration/hybrid_job.h"
 #include "tests/engine/calibration/predict.h"
@@ -193,6 +194,17 @@ TEST(Expansion, GivesOneGpuTheBucketsOfItsRecordedGradients) {
   EXPECT_THAT(Predict(request), IsBadInput("--gradients"));
   request.set_gradient_bytes(400'000'000);
   EXPECT_NEAR(Predicted(request).step_ms(), 61 + 16, 0.01);
+}
+
+TEST(Expansion, TheGradientThatAStageSendsBackIsNotReduced) {
+  trace::Trace stage;
+  stage.spans.push_back({{0, 100}, 0, trace::kNone, trace::Landmark::kBackward});
+  stage.gradients = {{{10, 11}, 4000}, {{20, 21}, 500}};
+  const std::vector<trace::Step> steps = {{{0, 200}}};
+  EXPECT_EQ(FindGradientBuckets(stage, steps).at(0).bytes, 4500);
+  stage.communications.push_back({{110, 120}, trace::Transfer::kSend});
+  stage.communications[0].facts.input_bytes = 500;
+  EXPECT_EQ(FindGradientBuckets(stage, steps).at(0).bytes, 4000);
 }
 
 TEST(Sends, ScaleWhenTheyShareAKernel) {

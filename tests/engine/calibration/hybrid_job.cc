@@ -101,7 +101,8 @@ class Scripter {
   void Collective(const std::string& name, const std::vector<int>& ranks, const std::string& role, Bytes size) {
     const auto count = std::ssize(ranks);
     if (count == 1) return;
-    const double moved = static_cast<double>(size - size / count) * (name == "allreduce" ? 2 : 1);
+    const Bytes of_others = size - size / count;
+    const double moved = static_cast<double>(of_others) * (name == "allreduce" ? 2 : 1);
     tasks_.push_back({name, static_cast<Nanos>(moved / kBusBytesPerNs), ranks,
                       Record(name, ranks, role, name == "_allgather_base" ? size / count : size)});
   }

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "engine/cluster/expansion/expand.h"
+#include "engine/cluster/expansion/gradients.h"
 #include "tests/engine/calibration/predict.h"
 
 namespace orrery {
@@ -16,7 +17,9 @@ using Script = std::vector<Op>;
 constexpr Nanos kMillisecond = 1'000'000;
 
 Op Compute(Nanos ms) { return {.duration = ms * kMillisecond, .kind = OpKind::kCompute}; }
-Op Update(Nanos ms) { return {.duration = ms * kMillisecond, .kind = OpKind::kCompute, .subject = Subject::kParameters}; }
+Op Update(Nanos ms) {
+  return {.duration = ms * kMillisecond, .kind = OpKind::kCompute, .subject = Subject::kParameters};
+}
 Op StepEnd() { return {.mark = cluster::StepMark::kEnd}; }
 Op Exchange(CollectiveKind kind, Bytes input, Subject subject = Subject::kUnknown) {
   return {.bytes = input, .kind = OpKind::kCollective, .collective = kind, .subject = subject};
@@ -38,15 +41,19 @@ Script Joined(const std::vector<Script>& parts) {
   return all;
 }
 
-// Two ranks run the script in order, on one group.
-absl::StatusOr<Script> Grown(Script script, cluster::ExpandOptions options = {.world = 8},
-                             const std::string& description = "undefined") {
+absl::StatusOr<cluster::Graph> InOrder(Script script) {
   std::vector<cluster::Dependency> edges;
   for (uint32_t i = 0; i < script.size(); ++i) {
     script[i].id = i;
     if (i > 0) edges.push_back({i - 1, i});
   }
-  ASSIGN_OR_RETURN(cluster::Graph graph, cluster::Graph::Create("script", std::move(script), {"op"}, edges));
+  return cluster::Graph::Create("script", std::move(script), {"op"}, edges);
+}
+
+// Two ranks run the script, on one group.
+absl::StatusOr<Script> Grown(const Script& script, const cluster::ExpandOptions& options = {.world = 8},
+                             const std::string& description = "undefined") {
+  ASSIGN_OR_RETURN(cluster::Graph graph, InOrder(script));
   const cluster::RankBinding rank{.groups = {1}};
   Warnings warnings;
   ASSIGN_OR_RETURN(const cluster::Expanded out, Expand({.graphs = {std::move(graph)},
@@ -64,8 +71,8 @@ std::vector<int64_t> Amounts(const Script& script) {
 }
 
 // `job` gives the script on so many ranks.
-void ExpectGrowsAsTheJob(const std::function<Script(int)>& job, cluster::ExpandOptions options = {.world = 8}) {
-  ASSERT_OK_AND_ASSIGN(const Script grown, Grown(job(2), std::move(options)));
+void ExpectGrowsAsTheJob(const std::function<Script(int)>& job, const cluster::ExpandOptions& options = {.world = 8}) {
+  ASSERT_OK_AND_ASSIGN(const Script grown, Grown(job(2), options));
   EXPECT_EQ(Amounts(grown), Amounts(job(8)));
 }
 
@@ -92,9 +99,8 @@ TEST(Roles, GatheredFeaturesAreNoWeightsWhereverTheyLie) {
 }
 
 TEST(Roles, AnOptimizerIsShardedThoughEveryMicroBatchIsReduced) {
-  ExpectGrowsAsTheJob([](int n) {
-    return Joined({Times(16, {Compute(3), Bucket(200)}), {Update(8 / n), Gather(200 / n)}});
-  });
+  ExpectGrowsAsTheJob(
+      [](int n) { return Joined({Times(16, {Compute(3), Bucket(200)}), {Update(8 / n), Gather(200 / n)}}); });
 }
 
 TEST(Roles, TensorParallelismAfterAnEncoderIsNotTakenForReplicas) {
@@ -113,13 +119,21 @@ TEST(Roles, GradientsAreExchangedOnceForEachUpdate) {
   EXPECT_EQ(exchanges(Times(4, Joined({{Update(1)}, pass, {StepEnd()}}))), 4);  // only the zeroing is known
 }
 
+TEST(Roles, WhatFollowsTheBackwardPassWaitsForItsLastBucket) {
+  const Op ready = {.bytes = kMiB, .subject = Subject::kParameters};
+  const Script script = {Compute(4), ready, Compute(4), ready, Reduce(8), Update(1)};
+  ASSERT_OK_AND_ASSIGN(const cluster::Graph graph, WithGradientExchange(InOrder(script).value(), 2 * kMiB, 1));
+  EXPECT_THAT(graph.successors(6), testing::ElementsAre(7));
+  EXPECT_THAT(graph.successors(7), testing::UnorderedElementsAre(4, 5));
+}
+
 TEST(StrongScaling, DividesTheBatchAndNotTheModel) {
   const cluster::ExpandOptions strong{.world = 8, .strong_scaling = true};
   ExpectGrowsAsTheJob([](int n) { return Script{Compute(24 / n), Reduce(100), Update(8)}; }, strong);
-  ExpectGrowsAsTheJob([](int n) { return Script{Compute(24 / n), Scatter(96), Update(16 / n), Gather(48 / n)}; }, strong);
-  ASSERT_OK_AND_ASSIGN(
-      const Script tensor,
-      Grown({Compute(8), Reduce(64), Update(4)}, {.world = 8, .gradients = 0, .strong_scaling = true}, "mesh_tp"));
+  ExpectGrowsAsTheJob([](int n) { return Script{Compute(24 / n), Scatter(96), Update(16 / n), Gather(48 / n)}; },
+                      strong);
+  ASSERT_OK_AND_ASSIGN(const Script tensor, Grown({Compute(8), Reduce(64), Update(4)},
+                                                  {.world = 8, .gradients = 0, .strong_scaling = true}, "mesh_tp"));
   EXPECT_EQ(Amounts(tensor), Amounts({Compute(2), Reduce(16), Update(4)}));
 }
 
