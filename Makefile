@@ -5,7 +5,8 @@ LINT_ENV := $(TOOLCHAIN)/lint
 BENCH_ENV := $(TOOLCHAIN)/bench
 PYTHON_ENV := $(TOOLCHAIN)/python
 PYG_ENV := $(TOOLCHAIN)/pyg
-BUILD ?= build
+# DEV=1 compiles file by file, so that an edit rebuilds little.
+BUILD ?= build$(if $(DEV),/dev)
 JOBS ?= $(shell nproc)
 PREFIX ?= $(HOME)/.local
 VERSION := $(shell awk '/^project/ {print $$3}' CMakeLists.txt)
@@ -52,6 +53,7 @@ demo-gnn: build pyg-environment python-client
 .PHONY: check-models pyg-environment
 check-models: build pyg-environment python-client
 	ORRERY_BUILD=$(BUILD) $(WITH_PYG) -m pytest -q -p no:cacheprovider --disable-warnings tests/models
+	ORRERY_BUILD=$(BUILD) $(WITH_PYG) -m pytest -q -p no:cacheprovider tests/clients/manual_test.py -k gnn
 
 # Runs every tests/bench/bench_*.py, or bench_$(ONLY).py, and fails at the end if any missed a target.
 bench: build lint-environment python-client $(if $(filter gnn expansion,$(or $(ONLY),gnn)),bench-environment)
@@ -118,7 +120,7 @@ api-baseline: lint-environment
 	buf build --path proto/orrery --exclude-source-info --as-file-descriptor-set -o proto/baseline.binpb
 
 check-deploy:
-	@scripts/create_environment.sh environment-deploy.yml $(TOOLCHAIN)/deploy
+	@scripts/create_environment.sh env/deploy.yml $(TOOLCHAIN)/deploy
 	PATH="$(TOOLCHAIN)/deploy/bin:$$PATH" tests/deploy/check_configs.sh
 
 # Builds the image with buildah and runs it, which needs no container engine.
@@ -137,17 +139,18 @@ environment:
 	@scripts/create_environment.sh environment.yml $(BUILD_ENV)
 
 lint-environment:
-	@scripts/create_environment.sh environment-lint.yml $(LINT_ENV)
+	@scripts/create_environment.sh env/lint.yml $(LINT_ENV)
 
 python-environment:
-	@scripts/create_environment.sh environment-python.yml $(PYTHON_ENV)
+	@scripts/create_environment.sh env/python.yml $(PYTHON_ENV)
 
 bench-environment:
-	@scripts/create_environment.sh environment-bench.yml $(BENCH_ENV)
+	@scripts/create_environment.sh env/bench.yml $(BENCH_ENV)
 
 pyg-environment:
-	@scripts/create_environment.sh environment-pyg.yml $(PYG_ENV)
+	@scripts/create_environment.sh env/pyg.yml $(PYG_ENV)
 
 configure: environment
 	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING \
-	  -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/conda_toolchain.cmake -DORRERY_ENVIRONMENT=$(BUILD_ENV) $(CMAKE_FLAGS)
+	  -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/conda_toolchain.cmake -DORRERY_ENVIRONMENT=$(BUILD_ENV) \
+	  $(if $(DEV),-DORRERY_SEPARATE=ALL) $(CMAKE_FLAGS)

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
 namespace orrery {
@@ -53,6 +54,16 @@ TraceName ParseTraceName(std::string_view path) {
     parsed.rank = worker->number;
   }
   return parsed;
+}
+
+std::optional<RankFile> ParseRankFile(std::string_view name) {
+  std::string_view stem = absl::StripSuffix(name, ".gz");
+  // macOS leaves a "._" file beside each file that it copies.
+  if (name.starts_with("._") || !absl::ConsumeSuffix(&stem, ".et")) return std::nullopt;
+  const size_t dot = stem.rfind('.');
+  uint32_t rank = 0;
+  if (dot == std::string_view::npos || !absl::SimpleAtoi(stem.substr(dot + 1), &rank)) return std::nullopt;
+  return RankFile{stem.substr(0, dot), rank};
 }
 
 }  // namespace orrery

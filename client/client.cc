@@ -14,6 +14,7 @@
 #include "client/connection.h"
 #include "client/incoming_file.h"
 #include "client/local_files.h"
+#include "client/manifest.h"
 #include "client/npy.h"
 #include "client/private_server.h"
 #include "grpcpp/channel.h"
@@ -97,36 +98,37 @@ class GrpcClient final : public Client {
     return absl::OkStatus();
   }
 
-  absl::Status SendFiles(v1::JobRequest& request, const std::function<void(double)>& progress) override {
-    ASSIGN_OR_RETURN(const std::vector<Upload> uploads, StageFiles(request));
-    if (uploads.empty()) return absl::OkStatus();
-    v1::FindMissingFilesRequest call;
-    for (const Upload& upload : uploads) call.add_sha256(upload.sha256);
-    ASSIGN_OR_RETURN(const auto found, Unary(&v1::FileService::Stub::FindMissingFiles, call));
-    std::vector<const Upload*> missing;
-    for (const uint32_t index : found.missing()) {
-      if (index < uploads.size()) missing.push_back(&uploads[index]);
+  absl::Status SendFiles(v1::JobRequest& request, const std::function<void(double)>& progress,
+                         std::optional<uint64_t> in_place_from) override {
+    constexpr int kMostRounds = 32;
+    if (!connection_->is_private()) in_place_from.reset();
+    ManifestBuilder builder(request, in_place_from);
+    RETURN_IF_ERROR(Stage(request, progress));
+    for (int round = 0; round < kMostRounds; ++round) {
+      v1::FindInputsRequest call;
+      call.mutable_request()->Swap(&request);
+      const auto missing = Unary(&v1::JobService::Stub::FindInputs, call);
+      call.mutable_request()->Swap(&request);
+      RETURN_IF_ERROR(missing.status());
+      v1::Manifest& manifest = *request.mutable_manifest();
+      if (missing->ByteSizeLong() == 0) return absl::OkStatus();
+      for (const std::string& path : missing->search()) RETURN_IF_ERROR(builder.Search(path, manifest));
+      v1::Manifest contents;
+      for (const std::string& path : missing->read()) RETURN_IF_ERROR(builder.Read(path, contents));
+      RETURN_IF_ERROR(Stage(contents, progress));
+      manifest.MergeFrom(contents);
     }
-    if (missing.empty()) return absl::OkStatus();
-    return connection_->Call([&](ClientContext& context) {
-      v1::UploadFilesResponse response;
-      const auto stream = StubOf<v1::FileService::Stub>().UploadFiles(&context, &response);
-      absl::Status status = WriteUploads(missing, *stream, progress);
-      stream->WritesDone();
-      status.Update(ToStatus(stream->Finish()));
-      // The server knows files only by their hashes. If any is too large, the largest is.
-      const Upload& largest = *std::ranges::max(missing, {}, &Upload::size);
-      return absl::IsResourceExhausted(status) ? At(largest.path.native(), status) : status;
-    });
+    return absl::InternalError("the server keeps asking for files");
   }
 
   absl::StatusOr<v1::Job> Submit(v1::JobRequest request, const std::string& description) override {
-    RETURN_IF_ERROR(SendFiles(request, [](double) {}));
+    if (!request.has_manifest()) RETURN_IF_ERROR(SendFiles(request, [](double) {}, std::nullopt));
     v1::SubmitJobRequest call;
     *call.mutable_request() = std::move(request);
     call.set_description(ToValidUtf8(description));
     call.set_request_id(NewRequestId());
     ASSIGN_OR_RETURN(const auto response, Unary(&v1::JobService::Stub::SubmitJob, call));
+    for (const std::string& note : response.notes()) connection_->options().note(note);
     return Remember(response.job());
   }
 
@@ -182,9 +184,15 @@ class GrpcClient final : public Client {
     return Unary(&v1::FileService::Stub::PruneFiles, request);
   }
 
-  absl::StatusOr<std::vector<v1::Job>> List(size_t limit) override {
+  absl::StatusOr<std::vector<v1::Job>> List(size_t limit) override { return List(limit, {}); }
+
+  absl::StatusOr<v1::DescribeJobResponse> Describe(const std::string& id) override {
+    return Unary(&v1::JobService::Stub::DescribeJob, About<v1::DescribeJobRequest>(id));
+  }
+
+  absl::StatusOr<std::vector<v1::Job>> List(size_t limit, v1::ListJobsRequest call) override {
     std::vector<v1::Job> jobs;
-    for (v1::ListJobsRequest call; jobs.size() < limit;) {
+    while (jobs.size() < limit) {
       call.set_page_size(std::min<size_t>(limit - jobs.size(), UINT32_MAX));
       ASSIGN_OR_RETURN(const auto page, Unary(&v1::JobService::Stub::ListJobs, call));
       jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
@@ -343,6 +351,29 @@ class GrpcClient final : public Client {
   }
 
  private:
+  absl::Status Stage(google::protobuf::Message& request, const std::function<void(double)>& progress) {
+    ASSIGN_OR_RETURN(const std::vector<Upload> uploads, StageFiles(request));
+    if (uploads.empty()) return absl::OkStatus();
+    v1::FindMissingFilesRequest call;
+    for (const Upload& upload : uploads) call.add_sha256(upload.sha256);
+    ASSIGN_OR_RETURN(const auto found, Unary(&v1::FileService::Stub::FindMissingFiles, call));
+    std::vector<const Upload*> missing;
+    for (const uint32_t index : found.missing()) {
+      if (index < uploads.size()) missing.push_back(&uploads[index]);
+    }
+    if (missing.empty()) return absl::OkStatus();
+    return connection_->Call([&](ClientContext& context) {
+      v1::UploadFilesResponse response;
+      const auto stream = StubOf<v1::FileService::Stub>().UploadFiles(&context, &response);
+      absl::Status status = WriteUploads(missing, *stream, progress);
+      stream->WritesDone();
+      status.Update(ToStatus(stream->Finish()));
+      // The server knows files only by their hashes. If any is too large, the largest is.
+      const Upload& largest = *std::ranges::max(missing, {}, &Upload::size);
+      return absl::IsResourceExhausted(status) ? At(largest.path.native(), status) : status;
+    });
+  }
+
   // Names the job that this client first knew by the id, since a new or restored store gives ids out again.
   template <typename Request>
   Request About(const std::string& id) const {

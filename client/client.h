@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -19,6 +20,7 @@ class Calibration;
 class CalibrationFile;
 class DeleteGnnDataRequest;
 class DeleteOldJobsResponse;
+class DescribeJobResponse;
 class ExportEmbeddingsRequest;
 class FindNearestRequest;
 class FindNearestResponse;
@@ -29,6 +31,7 @@ class Job;
 class JobRequest;
 class JobResult;
 class ListGnnDataResponse;
+class ListJobsRequest;
 class PruneFilesRequest;
 class PruneFilesResponse;
 class RollBackEmbeddingsResponse;
@@ -63,10 +66,13 @@ class Client {
   static absl::StatusOr<std::unique_ptr<Client>> Connect(ClientOptions options);
   virtual ~Client() = default;
 
-  // Sends the LocalFile()s in `request` that the server lacks, and puts their content or hash in their place.
-  virtual absl::Status SendFiles(v1::JobRequest& request, const std::function<void(double fraction)>& progress) = 0;
+  // Sends the LocalFile()s in `request` that the server lacks, and puts their content or hash in their place. Then
+  // gives it a manifest of the files that its paths name. A private server reads those of `in_place_from` bytes or more
+  // where they lie.
+  virtual absl::Status SendFiles(v1::JobRequest& request, const std::function<void(double fraction)>& progress,
+                                 std::optional<uint64_t> in_place_from = std::nullopt) = 0;
 
-  // Sends any files that are left to send. Once it returns, the job is on the server's disk.
+  // Sends the files, unless the request has its manifest. Once it returns, the job is on the server's disk.
   virtual absl::StatusOr<v1::Job> Submit(v1::JobRequest request, const std::string& description) = 0;
 
   virtual absl::StatusOr<v1::Job> Get(const std::string& id) = 0;
@@ -86,6 +92,9 @@ class Client {
 
   // Newest first.
   virtual absl::StatusOr<std::vector<v1::Job>> List(size_t limit) = 0;
+  virtual absl::StatusOr<std::vector<v1::Job>> List(size_t limit, v1::ListJobsRequest filter) = 0;
+
+  virtual absl::StatusOr<v1::DescribeJobResponse> Describe(const std::string& id) = 0;
 
   virtual absl::StatusOr<v1::JobResult> Result(const std::string& id) = 0;
 

@@ -14,6 +14,9 @@ namespace orrery::client {
 // Stands for the file at `path` in a request. Client::Submit() reads it and sends it if need be.
 v1::InputFile LocalFile(const Path& path);
 
+// Lets a private server read a LocalFile() where it lies, if it has at least `least_bytes`.
+void LeaveInPlace(v1::InputFile& file, uint64_t least_bytes);
+
 // Content that a request names by its hash.
 struct Upload {
   absl::StatusOr<SharedBytes> Read() const { return bytes ? *bytes : SharedBytes::Read(path); }

@@ -27,4 +27,4 @@ test-tsan: sanitize-environment
 	  $(BUILD)/tsan/tests/server_test --gtest_brief=1 --gtest_repeat=$(or $(ROUNDS),20)
 
 sanitize-environment:
-	@scripts/create_environment.sh environment-sanitize.yml $(SANITIZE_ENV)
+	@scripts/create_environment.sh env/sanitize.yml $(SANITIZE_ENV)

@@ -25,7 +25,7 @@ function(orrery_tune_instrumentation)
       target_link_libraries(${name} PRIVATE sanitizer_options)
     endforeach()
     # The fuzzer is steered by the libraries that read input. The simulators would only be slowed.
-    foreach(name base input os command_line cli core document calibration formats formats_chakra simulate cluster_fabric gnn_io gnn_model spot
+    foreach(name base input os command_line cli cli_commands options server_inputs core document calibration formats formats_chakra simulate cluster_fabric gnn_io gnn_model spot
         trace training)
       target_compile_options(${name} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
     endforeach()

@@ -21,22 +21,28 @@ orrery_precompile(test_headers -O0)
 
 # A target's files instantiate mostly the same templates, so they are compiled as one unit. Names in their unnamed
 # namespaces must therefore differ.
-set(ORRERY_SEPARATE "" CACHE STRING "Targets to compile file by file, which is quicker while editing them")
+set(ORRERY_SEPARATE "" CACHE STRING "Targets to compile file by file, which is quicker while editing them, or ALL")
 function(orrery_unite name)
-  if(NOT name IN_LIST ORRERY_SEPARATE)
+  if(NOT name IN_LIST ORRERY_SEPARATE AND NOT ORRERY_SEPARATE STREQUAL ALL)
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   endif()
 endfunction()
 
-# orrery_library(NAME [PUBLIC ...] [PRIVATE ...]): every source of the current folder but its *_main.cc files.
+# orrery_library(NAME [OBJECT] [PUBLIC ...] [PRIVATE ...]): every source of the current folder but its *_main.cc files.
+# An OBJECT library is linked whole.
 function(orrery_library name)
+  cmake_parse_arguments(library OBJECT "" "" ${ARGN})
+  set(type STATIC)
+  if(library_OBJECT)
+    set(type OBJECT)
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "_main\\.cc$")
-  add_library(${name} STATIC ${sources})
+  add_library(${name} ${type} ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE ${ORRERY_COMPILE_OPTIONS})
   target_precompile_headers(${name} REUSE_FROM common_headers)
-  target_link_libraries(${name} ${ARGN})
+  target_link_libraries(${name} ${library_UNPARSED_ARGUMENTS})
   orrery_unite(${name})
 endfunction()
 

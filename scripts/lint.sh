@@ -51,4 +51,11 @@ unit_of() {
 }
 files '\.cc$' | unit_of | sort -u | xargs -r -d '\n' -n 1 -P "$(nproc)" \
   clang-tidy --quiet --config-file=.clang-tidy -p "$lint" "${clang_flags[@]/#/--extra-arg=}"
+
+# In a unit, a file can lean on its neighbours' includes.
+alone_flags=(--no-default-config "${clang_flags[@]}" -w -fsyntax-only)
+{
+  git diff --name-only --diff-filter=d "$(git rev-parse --verify --quiet "${BASE:-HEAD~}" || echo HEAD)"
+  git ls-files --others --exclude-standard
+} | { grep -Fxf <(files '\.cc$') || true; } | python3 scripts/compile_alone.py "$lint/compile_commands.json" "${alone_flags[@]}"
 echo "lint: clean"

@@ -1,12 +1,15 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
 orrery_library(server PUBLIC os PRIVATE absl::time prometheus-cpp::core)
 
+add_subdirectory(execution)
+add_subdirectory(embeddings)
+add_subdirectory(sweep)
 add_subdirectory(jobs)
+add_subdirectory(inputs)
 add_subdirectory(queue)
 add_subdirectory(rpc)
 add_subdirectory(daemon)
 
-# Only the program links the engines.
-orrery_program(orreryd orreryd_main.cc server_daemon planning simulate spot)
+orrery_program(orreryd orreryd_main.cc server_daemon server_jobs)
 target_sources(orreryd PRIVATE allocator/huge_pages.cc)
-orrery_program(orrery-gnn-worker gnn_worker_main.cc server_jobs gnn_import gnn_infer gnn_records)
+orrery_program(orrery-gnn-worker gnn_worker_main.cc server_execution gnn_import gnn_infer)

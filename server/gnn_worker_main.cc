@@ -1,57 +1,26 @@
-// Does one task in the folder that its argument names. Only this program links METIS and libtorch.
+// Runs the job folder of a GNN job. Only this program links METIS and libtorch.
 #include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdio>
-#include <mutex>
-#include <thread>
+#include <string_view>
 
-#include "base/os/process.h"
 #include "base/status.h"
 #include "engine/gnn/import/import.h"
 #include "engine/gnn/infer/infer.h"
 #include "engine/gnn/io/block_file.h"
 #include "engine/gnn/io/stopwatch.h"
-#include "orrery/gnn/v1/records.pb.h"
-#include "server/jobs/exceptions.h"
-#include "server/jobs/gnn_folders.h"
-#include "server/jobs/progress_pipe.h"
+#include "orrery/v1/jobs.pb.h"
+#include "server/embeddings/gnn_folders.h"
+#include "server/execution/job_folder.h"
+#include "server/execution/progress_pipe.h"
 #include "storage/row_table.h"
 
 namespace orrery::server {
 namespace {
 
 using gnn::Workspace;
-using gnn::v1::Outcome;
-using gnn::v1::Task;
-
-// Leaves without destructors: libtorch's take longer than a small job.
-[[noreturn]] void Finish(const absl::StatusOr<Outcome>& result) {
-  static std::mutex only_one_outcome;
-  only_one_outcome.lock();
-  if (IsShortage(result.status())) ExitForShortage(kProgressFd, result.status());
-  Outcome outcome = result.value_or(Outcome());
-  outcome.set_error_code(result.status().raw_code());
-  outcome.set_error_message(result.status().message());
-  // A disk that is full must still take the message.
-  if (const absl::StatusOr<std::vector<std::string>> names = ListFolder("."); !result.ok() && names.ok()) {
-    for (const std::string& name : *names) RemoveTree(name);
-  }
-  const absl::Status written = WriteFile(kOutcomeFile, outcome.SerializeAsString());
-  if (IsShortage(written)) ExitForShortage(kProgressFd, written);
-  _exit(written.ok() ? 0 : 1);
-}
-
-// The plan keeps within the budget. Should it ever be wrong, the job fails before it takes others' memory.
-void EnforceBudget(Bytes budget) {
-  std::thread([budget] {
-    while (MemoryOf("self", "RssAnon:") <= budget) std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    Finish(absl::InternalError(absl::StrCat("the worker outgrew its budget of ", FormatBytes(budget),
-                                            ", which is a fault in Orrery; a larger --memory may get round it")));
-  }).detach();
-}
 
 absl::StatusOr<v1::GnnInferResult> InferToFile(const v1::GnnInferRequest& request, Workspace& workspace) {
   ASSIGN_OR_RETURN(gnn::StreamWriter stream, gnn::StreamWriter::Create(workspace, kRowsFile));
@@ -70,15 +39,14 @@ absl::StatusOr<v1::GnnInferResult> InferToFile(const v1::GnnInferRequest& reques
 
 // Runs one of the engine's front doors within the request's budget, and adds what it took.
 template <typename Request, typename Work>
-auto Metered(const Request& request, Work work) -> decltype(work(request, std::declval<Workspace&>())) {
+auto Metered(const Request& request, const JobContext& context, Work work)
+    -> decltype(work(request, std::declval<Workspace&>())) {
   const gnn::Stopwatch stopwatch;
   const auto budget = static_cast<Bytes>(std::min<uint64_t>(request.memory_bytes(), uint64_t{1} << 60));
   Workspace workspace = {.folder = ".",
                          .memory = budget > 0 ? budget : gnn::kDefaultBudget,
-                         .threads = AvailableCores(),
-                         .progress = ReportThrough(kProgressFd)};
-  // A budget below this is about to be refused with the minimum, which needs the inputs' sizes.
-  if (workspace.memory >= gnn::kProcessBytes) EnforceBudget(workspace.memory);
+                         .threads = context.threads,
+                         .progress = context.progress};
   ASSIGN_OR_RETURN(auto result, work(request, workspace));
 
   rusage used = {};
@@ -95,32 +63,31 @@ auto Metered(const Request& request, Work work) -> decltype(work(request, std::d
   return result;
 }
 
-absl::StatusOr<Outcome> Perform(const Task& task) {
-  Outcome outcome;
-  if (task.has_import_graph()) {
+absl::StatusOr<v1::JobResult> Perform(const v1::JobRequest& job, const JobContext& context) {
+  v1::JobResult result;
+  if (job.has_gnn_import()) {
     RemoveTree(kOutputFolder);
     const auto import = [](const v1::GnnImportRequest& request, Workspace& workspace) {
       return gnn::Import(request, kOutputFolder, workspace);
     };
-    ASSIGN_OR_RETURN(*outcome.mutable_import_graph(), Metered(task.import_graph(), import));
-  } else if (task.has_infer()) {
-    ASSIGN_OR_RETURN(*outcome.mutable_infer(), Metered(task.infer(), InferToFile));
-    outcome.mutable_infer()->mutable_set()->set_graph_version(task.graph_version());
+    ASSIGN_OR_RETURN(*result.mutable_gnn_import(), Metered(job.gnn_import(), context, import));
+  } else if (job.has_gnn_infer()) {
+    ASSIGN_OR_RETURN(*result.mutable_gnn_infer(), Metered(job.gnn_infer(), context, InferToFile));
   } else {
     const auto verify = [](const v1::GnnVerifyRequest& request, Workspace& workspace) {
       return gnn::Verify(request, kGraphFolder, workspace);
     };
-    ASSIGN_OR_RETURN(*outcome.mutable_verify(), Metered(task.verify(), verify));
+    ASSIGN_OR_RETURN(*result.mutable_gnn_verify(), Metered(job.gnn_verify(), context, verify));
   }
-  return outcome;
+  return result;
 }
 
-absl::StatusOr<Outcome> PerformOrFail(const Task& task) {
-  try {
-    return Perform(task);
-  } catch (const std::exception& error) {
-    return StatusOfException(error);
-  }
+absl::StatusOr<v1::JobResult> PerformOrClear(const v1::JobRequest& job, const JobContext& context) {
+  absl::StatusOr<v1::JobResult> result = Perform(job, context);
+  if (result.ok() || IsShortage(result.status())) return result;
+  // A disk that is full must still take the message.
+  for (const std::string& name : ListFolder(".").value_or(std::vector<std::string>())) RemoveTree(name);
+  return result;
 }
 
 }  // namespace
@@ -128,14 +95,15 @@ absl::StatusOr<Outcome> PerformOrFail(const Task& task) {
 
 int main(int argc, char** argv) {
   namespace server = orrery::server;
-  orrery::gnn::v1::Task task;
-  const auto bytes = orrery::SharedBytes::Read(argc == 2 && chdir(argv[1]) == 0 ? server::kTaskFile : "");
-  if (!bytes.ok() || !task.ParseFromString(bytes->view()) || task.kind_case() == task.KIND_NOT_SET) {
+  if (argc < 3 || std::string_view(argv[1]) != "--run-job") {
     std::fputs("orreryd starts this program for a job; use `orrery gnn`\n", stderr);
     return 2;
   }
-  server::VolunteerForOomKill();
   // By default glibc raises this threshold as it goes, and then keeps large freed blocks resident.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  server::Finish(server::PerformOrFail(task));
+  const server::JobKind kind = {.compute = server::PerformOrClear};
+  const absl::Status status = server::RunJobFolder({{"gnn_import", kind}, {"gnn_infer", kind}, {"gnn_verify", kind}},
+                                                   argv[2], {}, server::kProgressFd);
+  if (!status.ok()) std::fputs(absl::StrCat("error: ", status.message(), "\n").c_str(), stderr);
+  _exit(status.ok() ? 0 : 1);  // libtorch's destructors take longer than a small job.
 }

@@ -29,10 +29,8 @@ struct Limits {
   Bytes upload = kUnlimited;                         // Of one file.
   Bytes request = kLargestRequest;  // Serialised. The server holds it several times over while it accepts it.
 
-  // Runs every job in a process of its own, below the server's priority. Only there can its memory be measured.
-  bool confine_jobs = false;
-
-  bool allow_slurm = true;  // Lets sweeps run sbatch as the server's user.
+  bool lower_priority = false;  // Jobs run below the server's.
+  bool allow_slurm = true;      // Lets sweeps run sbatch as the server's user.
 };
 
 }  // namespace orrery::server

@@ -12,7 +12,7 @@ orrery_test(gnn_test engine/gnn gnn_import gnn_infer gnn_partition ZLIB::ZLIB)
 orrery_test(calibration_test engine/calibration simulate ZLIB::ZLIB)
 orrery_test(training_test engine/training planning simulate)
 orrery_test(storage_test storage storage)
-orrery_test(server_test server server_rpc)
+orrery_test(server_test server server_rpc server_sweep)
 add_subdirectory(fuzz)
 
 orrery_test(e2e_test e2e os wire rpc chakra_proto)

@@ -49,8 +49,9 @@ Command& Command::Subcommand(const std::string& name, const std::string& summary
 }
 
 void Command::Flag(const std::string& names, const std::string& help, std::function<void(bool)> set) {
-  app_.add_flag(names)->take_all()->each(
-      [apply = Callback(names, Parsed(ParseOnOff, std::move(set)))](const std::string& value) { apply({value}); });
+  const CLI::callback_t take = Callback(names, Parsed(ParseOnOff, std::move(set)));
+  app_.add_flag(names)->take_all()->each([take](const std::string& value) { take({value}); });
+  Register(names, {true, take});
   entries_.push_back({section_, names, "", help});
 }
 
@@ -59,9 +60,34 @@ void Command::Flag(const std::string& names, const std::string& help, bool& targ
 }
 
 void Command::Option(const std::string& names, const std::string& value_name, const std::string& help, Setter set) {
-  app_.add_option(names, Callback(names, std::move(set)), "")->take_all()->type_name(value_name);
+  const CLI::callback_t take = Callback(names, std::move(set));
+  app_.add_option(names, take, "")->take_all()->type_name(value_name);
+  Register(names, {false, take});
   entries_.push_back({section_, names, value_name, help});
   if (NamesPath(value_name)) OneValueWith(names);
+}
+
+void Command::Register(const std::string& names, const Declared& option) {
+  for (const std::string_view name : absl::StrSplit(names, ',')) declared_.emplace(name, option);
+}
+
+absl::Status Command::Apply(std::span<const std::string> words) {
+  first_values_.clear();
+  first_error_ = absl::OkStatus();
+  for (size_t i = 0; i < words.size(); ++i) {
+    const size_t equals = words[i].find('=');
+    const auto option = declared_.find(std::string_view(words[i]).substr(0, equals));
+    if (option == declared_.end()) {
+      RETURN_IF_ERROR(CheckUnknown({words[i]}));
+    } else if (equals != std::string::npos || option->second.is_flag) {
+      option->second.take({equals != std::string::npos ? words[i].substr(equals + 1) : "true"});
+    } else if (++i < words.size()) {
+      option->second.take({words[i]});
+    } else {
+      return WrongUsage(absl::StrCat(option->first, " needs a value"));
+    }
+  }
+  return first_error_;
 }
 
 absl::Status Command::RefuseSecondValue(const std::string& names, const std::string& value) {

@@ -70,7 +70,16 @@ class Command {
   // Parses, and does the work.
   absl::Status Run(int argc, const char* const* argv);
 
+  // Runs only the setters, for words such as "--tp=8", "--tp" "8" and "--spray". It is quick, and may be called again.
+  absl::Status Apply(std::span<const std::string> words);
+
  private:
+  struct Declared {
+    bool is_flag;
+    std::function<bool(const std::vector<std::string>&)> take;
+  };
+
+  void Register(const std::string& names, const Declared& option);
   Command(CLI::App& app, Command& parent, const std::string& summary, const std::string& example);
   std::function<bool(const std::vector<std::string>&)> Callback(const std::string& names, Setter set);
   absl::Status RefuseSecondValue(const std::string& names, const std::string& value);
@@ -93,6 +102,7 @@ class Command {
   std::vector<HelpEntry> entries_;
   std::map<std::string, std::string> single_valued_;  // by option, its key in first_values_
   std::map<std::string, std::string> first_values_;
+  std::map<std::string, Declared, std::less<>> declared_;  // by each name
   std::function<bool(const std::string&)> accept_unknown_;
   std::vector<std::unique_ptr<Command>> subcommands_;
   Work action_;

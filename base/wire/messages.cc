@@ -48,6 +48,22 @@ std::vector<Message*> PartsOf(Message& message, const google::protobuf::Descript
 
 std::vector<v1::InputFile*> InputFilesIn(Message& message) { return PartsOf<v1::InputFile>(message); }
 
+std::vector<std::string> TextsIn(const Message& message) {
+  std::vector<std::string> texts;
+  VisitAll(message, [&](const Message& part) {
+    const google::protobuf::Reflection& reflection = *part.GetReflection();
+    std::vector<const FieldDescriptor*> fields;
+    reflection.ListFields(part, &fields);
+    for (const FieldDescriptor* field : fields) {
+      if (field->type() != FieldDescriptor::TYPE_STRING) continue;
+      if (!field->is_repeated()) texts.push_back(reflection.GetString(part, field));
+      for (int i = 0; field->is_repeated() && i < reflection.FieldSize(part, field); ++i)
+        texts.push_back(reflection.GetRepeatedString(part, field, i));
+    }
+  });
+  return texts;
+}
+
 std::string FindUnknownField(Message& message) {
   std::string holder;
   VisitAll(message, [&](const Message& part) {

@@ -45,6 +45,9 @@ std::vector<const Part*> PartsOf(const google::protobuf::Message& message) {
 // Every InputFile in `message`, at any depth.
 std::vector<v1::InputFile*> InputFilesIn(google::protobuf::Message& message);
 
+// The value of every string field in `message`, at any depth.
+std::vector<std::string> TextsIn(const google::protobuf::Message& message);
+
 // The name of a message within `message` that holds a field which this build does not know; empty if none does.
 std::string FindUnknownField(google::protobuf::Message& message);
 

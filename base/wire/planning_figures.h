@@ -13,6 +13,7 @@
 namespace orrery {
 
 inline constexpr int kMostSweepPoints = 100'000;
+inline constexpr int kMostReportedJobs = 32;
 
 // Of each cluster, in the plan's order.
 inline std::vector<const v1::PlannedLayout*> BestOfEachCluster(const v1::PlanResult& plan) {

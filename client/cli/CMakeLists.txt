@@ -1,2 +1,6 @@
-orrery_library(cli PUBLIC client command_line PRIVATE absl::log_globals absl::time input yaml-cpp::yaml-cpp)
-orrery_program(orrery orrery_main.cc cli)
+orrery_library(cli PUBLIC client command_line cli_print PRIVATE absl::log_globals absl::time)
+add_subdirectory(print)
+add_subdirectory(commands)
+
+# Commands and printers add themselves to their tables as the program starts, so both are linked whole.
+orrery_program(orrery orrery_main.cc cli_commands cli_print)

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
-#include "client/cli/commands.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/interrupt.h"
-#include "client/cli/terminal.h"
+#include "client/cli/print/terminal.h"
 
 int main(int argc, char** argv) {
   namespace cli = orrery::cli;

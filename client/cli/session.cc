@@ -7,10 +7,11 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wire/messages.h"
-#include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
-#include "client/cli/json.h"
-#include "client/cli/terminal.h"
+#include "client/cli/print/json.h"
+#include "client/cli/print/summary.h"
+#include "client/cli/print/terminal.h"
+#include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
 
 namespace orrery::cli {
@@ -81,7 +82,8 @@ absl::Status Session::RunJob(v1::JobRequest request, const Delivery& deliver, co
   RETURN_IF_ERROR(Connect().status());
   {
     ProgressLine progress;
-    RETURN_IF_ERROR(client_->SendFiles(request, [&](double fraction) { progress.Show("uploading", fraction); }));
+    RETURN_IF_ERROR(
+        client_->SendFiles(request, [&](double fraction) { progress.Show("uploading", fraction); }, in_place_from_));
   }
   v1::Job job;
   {
@@ -149,7 +151,8 @@ absl::Status Session::Present(const v1::Job& job, const Delivery& deliver) {
     return {delivered.status().code(),
             absl::StrCat(delivered.status().message(), ". The result is kept: ", JobsCommand("result", job.id()))};
   }
-  return Show(*body, json_ ? "" : Summary(result) + *delivered);
+  if (json_) Say("job", job.id());
+  return Show(*body, json_ ? "" : absl::StrCat(Summary(result), *delivered, "Job ", job.id(), "\n"));
 }
 
 absl::Status Session::Show(const google::protobuf::Message& message, const std::string& text) const {
@@ -162,16 +165,10 @@ absl::Status Session::Show(const google::protobuf::Message& message, const std::
   return absl::OkStatus();
 }
 
-void Session::LeaveFilesInPlace(google::protobuf::Message& request, uintmax_t least_bytes) const {
+void Session::LeaveFilesInPlace(google::protobuf::Message& request, uint64_t least_bytes) {
   if (!uses_private_server()) return;
-  for (v1::InputFile* file : InputFilesIn(request)) {
-    std::error_code error;
-    const std::string path = std::filesystem::canonical(file->name(), error);
-    // A pipe is uploaded, and so is a file whose path a request cannot hold.
-    if (IsFile(path) && std::filesystem::file_size(path, error) >= least_bytes && ToValidUtf8(path) == path) {
-      file->set_server_path(path);
-    }
-  }
+  in_place_from_ = least_bytes;
+  for (v1::InputFile* file : InputFilesIn(request)) client::LeaveInPlace(*file, least_bytes);
 }
 
 absl::Status Session::RefuseDetach() const {

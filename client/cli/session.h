@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -39,7 +40,7 @@ class Session {
   absl::Status Show(const google::protobuf::Message& message, const std::string& text) const;
 
   // Lets a private server read a request's files of `least_bytes` or more where they are, instead of a copy.
-  void LeaveFilesInPlace(google::protobuf::Message& request, uintmax_t least_bytes = 0) const;
+  void LeaveFilesInPlace(google::protobuf::Message& request, uint64_t least_bytes = 0);
 
   // Refuses --detach, for a command that starts no job.
   absl::Status RefuseDetach() const;
@@ -70,6 +71,7 @@ class Session {
   std::string server_options_;
   bool json_ = false;
   bool detach_ = false;
+  std::optional<uint64_t> in_place_from_;
   std::unique_ptr<client::Client> client_;
 };
 

@@ -31,6 +31,14 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} fails over 1% of its calls by its own fault"}
 
+      - alert: OrreryJobsFail
+        expr: |
+          sum by (instance) (increase(orrery_jobs_ended_total{state="failed"}[30m])) >= 5
+            and sum by (instance) (increase(orrery_jobs_ended_total{state="failed"}[30m]))
+              > sum by (instance) (increase(orrery_jobs_ended_total[30m])) / 2
+        labels: {severity: warning}
+        annotations: {summary: "most jobs on {{ $labels.instance }} fail; `orrery jobs list --state failed` shows them"}
+
       - alert: OrreryRefusesWork
         expr: sum by (instance) (rate(orrery_rpcs_total{code="RESOURCE_EXHAUSTED"}[5m])) > 0
         for: 15m

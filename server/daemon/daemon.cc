@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <iostream>
 
 #include "base/status.h"
 #include "server/daemon/data_dir_lock.h"
 #include "server/daemon/flags.h"
-#include "server/jobs/job_folder.h"
+#include "server/execution/job_folder.h"
+#include "server/execution/spare_child.h"
 #include "storage/backup.h"
 
 namespace orrery::server {
@@ -31,18 +33,21 @@ void Report(int& ready_fd, std::string_view news) {
 
 }  // namespace
 
-void DaemonMain(int argc, char** argv, const JobRunner& runner) {
+void DaemonMain(int argc, char** argv, const JobKinds& kinds) {
   Flags flags;
   Command command("orreryd",
                   "The Orrery server. The `orrery` command starts a private one by itself; run this to share one.",
                   "orreryd --listen 127.0.0.1:7411 --metrics-listen 127.0.0.1:7412 --data-dir /var/lib/orrery");
   DeclareFlags(command, flags);
   command.Action([&] {
-    if (!flags.job_folder.empty())
-      return RunJobFolder(runner, flags.job_folder, {flags.allowed_roots, flags.sweep_folder}, flags.progress_fd);
+    if (flags.job_folder == kFolderOnStdin) {
+      std::getline(std::cin, flags.job_folder, '\0');
+      if (std::cin.fail()) return absl::OkStatus();
+    }
+    if (!flags.job_folder.empty()) return RunJobFolder(kinds, flags.job_folder, flags.allowed_roots, flags.progress_fd);
     if (!flags.backup.empty()) return RestoreStore(flags);
     ASSIGN_OR_RETURN(const ServeOptions options, ResolveFlags(flags));
-    return Serve(options, runner, [&] { Report(flags.ready_fd, kServerIsReady); });
+    return Serve(options, kinds, [&] { Report(flags.ready_fd, kServerIsReady); });
   });
   const absl::Status status = command.Run(argc, argv);
   if (!status.ok()) {

@@ -5,7 +5,7 @@
 #include "base/os/identity.h"
 #include "base/status.h"
 #include "base/units.h"
-#include "server/jobs/job_files.h"
+#include "server/execution/job_files.h"
 #include "server/log.h"
 
 namespace orrery::server {
@@ -63,7 +63,7 @@ absl::StatusOr<Limits> ResolveLimits(const Flags& flags) {
   limits.upload = flags.upload.value_or(256 * kGiB);
   if (flags.request > kLargestRequest) return BadInput("--max-request may be at most ", FormatBytes(kLargestRequest));
   limits.request = flags.request.value_or(std::min(kLargestRequest, (all - std::min(for_jobs, limits.memory)) / 8));
-  limits.confine_jobs = true;
+  limits.lower_priority = true;
   limits.allow_slurm = flags.allow_slurm;
   return limits;
 }
@@ -134,8 +134,8 @@ void DeclareFlags(Command& command, Flags& flags) {
   command.Flag("--private", "Serve one user on the data directory's socket, and exit when idle", flags.is_private);
   command.Option("--ready-fd", "FD", "Write \"ready\" or the error here", Into(flags.ready_fd, ParseIndex));
   command.Option("--restore", "DIR", "Make this backup the store, and exit", NonEmpty(flags.backup));
-  command.Option("--run-job", "DIR", "Run the job in this folder and exit", flags.job_folder);
-  command.Option("--sweep-folder", "DIR", "With --run-job, keep the rows of a sweep here", flags.sweep_folder);
+  command.Option("--run-job", "DIR", "Run the job in this folder and exit; - reads its path from stdin",
+                 flags.job_folder);
   command.Option("--progress-fd", "FD", "With --run-job, write progress here", Into(flags.progress_fd, ParseIndex));
 }
 

@@ -34,7 +34,6 @@ struct Flags {
   int ready_fd = -1;
   std::string backup;
   std::string job_folder;
-  std::string sweep_folder;
   int progress_fd = -1;
 };
 

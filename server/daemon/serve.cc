@@ -45,13 +45,14 @@ std::string SetAsideNote(const storage::Store& store, const DataDir& dir) {
 
 class Server {
  public:
-  Server(const ServeOptions& options, storage::Store& store, const JobRunner& runner, std::chrono::seconds retention)
+  Server(const ServeOptions& options, storage::Store& store, const JobKinds& kinds, std::chrono::seconds retention)
       : options_(options),
         access_(options.access),
         store_(store),
         files_([&store](const std::string& sha256) { return store.blobs().Read(sha256); }, options.allowed_roots),
         sets_(store),
-        executor_(store, files_, sets_, runner, options.limits),
+        spare_(options.allowed_roots),
+        executor_({store, files_, sets_, spare_, options.limits}, kinds),
         queue_(store.jobs(), executor_, metrics_, options.limits),
         keeper_(store, metrics_, retention) {}
 
@@ -63,6 +64,7 @@ class Server {
 
   // Connections get three eighths of the descriptors at most.
   absl::Status Start(int descriptors) {
+    spare_.Refill();
     metrics_.SetMemoryLimit(options_.limits.memory);
     metrics_.SetFreeDisk(store_.content().FreeBytes());
     if (options_.metrics_listen) {
@@ -98,6 +100,7 @@ class Server {
         lock.RefuseToStepAside();
       }
       queue_.Tend();
+      rpc_->SetHasRoom(store_.jobs().HasRoom());
       metrics_.SetFreeDisk(store_.content().FreeBytes());
       if (const JobQueue::Load load = queue_.load(); load.queued + load.running > 0) last_busy = steady_clock::now();
       const auto idle = std::min(steady_clock::now() - last_busy, rpc_->quiet_for());
@@ -195,6 +198,7 @@ class Server {
   Metrics metrics_;
   JobFiles files_;
   EmbeddingSets sets_;
+  SpareChild spare_;
   JobExecutor executor_;
   JobQueue queue_;
   StoreKeeper keeper_;
@@ -208,7 +212,7 @@ class Server {
 
 }  // namespace
 
-absl::Status Serve(const ServeOptions& options, const JobRunner& runner, const std::function<void()>& on_ready) {
+absl::Status Serve(const ServeOptions& options, const JobKinds& kinds, const std::function<void()>& on_ready) {
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
@@ -226,7 +230,7 @@ absl::Status Serve(const ServeOptions& options, const JobRunner& runner, const s
   if (!options.listen && !options.retention) {
     ASSIGN_OR_RETURN(retention, ReadRetention(options.dir));
   }
-  Server server(options, *store, runner, retention);
+  Server server(options, *store, kinds, retention);
   RETURN_IF_ERROR(server.Start(descriptors));
   on_ready();
   Log("stopping, because " + server.Run(*lock));

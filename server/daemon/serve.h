@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "base/os/address.h"
 #include "base/os/data_dir.h"
-#include "server/jobs/job_runner.h"
+#include "server/execution/job_kind.h"
 #include "server/limits.h"
 #include "server/rpc/access.h"
 
@@ -28,6 +28,6 @@ struct ServeOptions {
 };
 
 // Returns after SIGTERM or SIGINT, or when a private server is no longer needed. Call it before any thread starts.
-absl::Status Serve(const ServeOptions& options, const JobRunner& runner, const std::function<void()>& on_ready);
+absl::Status Serve(const ServeOptions& options, const JobKinds& kinds, const std::function<void()>& on_ready);
 
 }  // namespace orrery::server

@@ -1,1 +1,1 @@
-orrery_library(server_queue PUBLIC server_jobs)
+orrery_library(server_queue PUBLIC server_execution)

@@ -20,11 +20,15 @@ constexpr size_t kLongestStage = 200;
 constexpr std::chrono::milliseconds kFirstBackoff{500};
 constexpr std::chrono::milliseconds kLongestBackoff{60'000};
 constexpr int kJobNiceness = 10;
-constexpr int kSweepNiceness = 15;
+constexpr int kBackgroundNiceness = 15;
 // Changes wake a watcher at once. This only bounds how long the thread of one that has left lingers.
 constexpr auto kWatcherCheckInterval = std::chrono::seconds(1);
 
-bool IsSweep(const v1::Job& job) { return job.kind() == "sweep"; }
+absl::Status OutOfMemory(const Limits& limits) {
+  return OverLimit("the job needs more memory than this server's limit of ",
+                   FormatBytes(std::min(limits.job_memory, limits.memory)),
+                   limits.job_memory <= limits.memory ? " (--max-job-memory)" : ", which is most of this machine's");
+}
 
 absl::Status OutOfTime(const Limits& limits) {
   return OverLimit("the job ran longer than this server's limit of ",
@@ -78,7 +82,6 @@ absl::Status JobQueue::TakeUp(storage::JobRecord record) {
   if (record.job().state() == v1::JOB_STATE_RUNNING) {
     Log(absl::StrCat("job ", record.job().id(), " was running when the last server died"));
     metrics_.JobRecovered();
-    record.set_crashes(record.crashes() + 1);
     MarkQueued(*record.mutable_job());
   }
   if (record.cancel_requested()) {
@@ -95,8 +98,7 @@ void JobQueue::Enqueue(storage::JobRecord record) {
   entry->record = std::move(record);
   live_[entry->record.job().id()] = entry;
   schedule_.Add({.id = entry->record.job().id(),
-                 .is_sweep = IsSweep(entry->record.job()),
-                 .is_suspect = entry->record.crashes() > 0 && !limits_.confine_jobs,
+                 .in_background = executor_.InBackground(entry->record.job().kind()),
                  .runs_elsewhere = entry->record.runs_elsewhere(),
                  .reserved = static_cast<Bytes>(entry->record.memory_bytes())});
   PublishLoad();
@@ -288,8 +290,7 @@ JobQueue::EntryPtr JobQueue::TakeNext(std::unique_lock<std::mutex>& lock) {
   return live_.at(*id);
 }
 
-// A job must not run unrecorded: if it crashed the server, the next one would not suspect it. Nor should
-// a full disk fail the whole queue, one job after another.
+// A full disk must not fail the whole queue, one job after another.
 bool JobQueue::Start(Entry& entry) {
   storage::JobRecord record = entry.record;
   v1::Job& job = *record.mutable_job();
@@ -318,13 +319,12 @@ void JobQueue::Work() {
   while (const EntryPtr entry = TakeNext(lock)) {
     if (!Start(*entry)) continue;
     const v1::Job& job = entry->record.job();
-    const int niceness = IsSweep(job) ? kSweepNiceness : kJobNiceness;
+    const int niceness = executor_.InBackground(job.kind()) ? kBackgroundNiceness : kJobNiceness;
     const Attempt attempt = {
         .job_id = job.id(),
-        .is_suspect = entry->record.crashes() > 0,
-        .confined = limits_.confine_jobs,
-        .confinement = {.niceness = limits_.confine_jobs ? niceness : 0,
-                        .memory = limits_.job_memory,
+        .confinement = {.niceness = limits_.lower_priority ? niceness : 0,
+                        .memory = std::min(limits_.job_memory, limits_.memory),
+                        .past_memory = OutOfMemory(limits_),
                         .report_memory = [&](Bytes used) { ReportMemory(*entry, used); }},
         .stop = entry->stop.get_token(),
         .progress = [&](std::string_view stage, double fraction) { ReportProgress(*entry, stage, fraction); }};
@@ -388,7 +388,7 @@ void JobQueue::ReportProgress(Entry& entry, std::string_view stage, double fract
   const steady_clock::time_point now = steady_clock::now();
   const std::scoped_lock lock(mutex_);
   v1::Job& job = *entry.record.mutable_job();
-  if (IsSweep(job)) schedule_.Progressed(job.id());
+  schedule_.Progressed(job.id());
   const bool new_stage = stage != job.stage();
   if (new_stage) job.set_stage(Abridged(stage, kLongestStage));
   job.set_fraction(fraction > 0 ? std::min(fraction, 1.0) : 0);

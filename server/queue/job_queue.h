@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/jobs/job_executor.h"
+#include "server/execution/job_executor.h"
 #include "server/metrics.h"
 #include "server/queue/schedule.h"
 #include "storage/job_store.h"

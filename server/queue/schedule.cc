@@ -17,20 +17,17 @@ bool Schedule::Withdraw(const std::string& id) {
 }
 
 // The first of a lane, if that has a free place.
-std::deque<Schedule::Claim>::iterator Schedule::NextIn(bool sweeps) {
-  const auto in_lane = [&](const Claim& claim) { return claim.is_sweep == sweeps; };
+std::deque<Schedule::Claim>::iterator Schedule::NextIn(bool background) {
+  const auto in_lane = [&](const Claim& claim) { return claim.in_background == background; };
   if (std::ranges::count_if(running_, in_lane, &Running::claim) >= limits_.workers) return waiting_.end();
-  const bool suspect_runs = std::ranges::any_of(running_, [](const Running& job) { return job.claim.is_suspect; });
-  return std::ranges::find_if(waiting_, [&](const Claim& claim) {
-    return in_lane(claim) && !claim.held && !(claim.is_suspect && suspect_runs);
-  });
+  return std::ranges::find_if(waiting_, [&](const Claim& claim) { return in_lane(claim) && !claim.held; });
 }
 
 std::optional<std::string> Schedule::Start() {
-  for (const bool sweeps : {false, true}) {
-    const auto next = NextIn(sweeps);
+  for (const bool background : {false, true}) {
+    const auto next = NextIn(background);
     if (next == waiting_.end()) continue;
-    const Bytes spare = sweeps && charged() > 0 ? kUsualJobMemory : 0;
+    const Bytes spare = background && charged() > 0 ? kUsualJobMemory : 0;
     // No later job passes one that waits for memory, or a large one might wait for ever.
     if (next->reserved > 0 && charged() + next->reserved + spare > limits_.memory) break;
     running_.push_back({std::move(*next)});
@@ -64,7 +61,7 @@ std::vector<std::string> Schedule::Charge(const std::string& id, Bytes used) {
 }
 
 std::vector<std::string> Schedule::MakeRoom() {
-  const auto next = NextIn(/*sweeps=*/false);
+  const auto next = NextIn(/*background=*/false);
   if (next == waiting_.end()) return {};
   Bytes others = 0;
   for (const Running& job : running_) others += job.yields() ? 0 : job.charge();

@@ -1,7 +1,7 @@
 // Decides which jobs run.
 //
-// Sweeps have a lane of their own, as wide as that of the other jobs, so a short job never waits for a sweep's place.
-// Within each lane, jobs start in order of arrival.
+// Background jobs, such as sweeps, have a lane of their own, as wide as that of the other jobs, so a short job never
+// waits for a sweep's place. Within each lane, jobs start in order of arrival.
 //
 // A job's need for memory is rarely known beforehand. It starts when its reservation fits beside those that run, and
 // is then charged that or what it uses, whichever is more. If the charges outgrow the limit, the job that started
@@ -28,8 +28,7 @@ class Schedule {
  public:
   struct Claim {
     std::string id;
-    bool is_sweep = false;
-    bool is_suspect = false;      // Of a crash. Those run one at a time.
+    bool in_background = false;
     bool runs_elsewhere = false;  // It is charged nothing.
     Bytes reserved = 0;           // 0 for kUsualJobMemory.
     int fruitless_attempts = 0;
@@ -52,10 +51,10 @@ class Schedule {
   // Takes a running job's present use of memory, and returns the jobs that must now stop and then be PutBack().
   std::vector<std::string> Charge(const std::string& id, Bytes used);
 
-  // The sweeps that must likewise stop, so that the next job can start.
+  // The background jobs that must likewise stop, so that the next job can start.
   std::vector<std::string> MakeRoom();
 
-  // For a running sweep that has a new row.
+  // For a running job that has got further.
   void Progressed(const std::string& id) { FindRunning(id)->claim.fruitless_attempts = 0; }
 
   // Each is for a job that has stopped running. PutBack() makes it the first to wait.
@@ -72,7 +71,7 @@ class Schedule {
  private:
   struct Running {
     Bytes charge() const { return std::max(claim.reserved, used); }
-    bool yields() const { return claim.is_sweep && claim.fruitless_attempts < 3; }
+    bool yields() const { return claim.in_background && claim.fruitless_attempts < 3; }
 
     Claim claim;
     Bytes used = 0;
@@ -80,7 +79,7 @@ class Schedule {
   };
 
   std::vector<Running>::iterator FindRunning(const std::string& id);
-  std::deque<Claim>::iterator NextIn(bool sweeps);
+  std::deque<Claim>::iterator NextIn(bool background);
   std::vector<std::string> PickLeavers(Bytes kept);
 
   const Limits limits_;

@@ -4,7 +4,8 @@
 #include <functional>
 
 #include "absl/status/status.h"
-#include "server/jobs/job_executor.h"
+#include "server/embeddings/embedding_sets.h"
+#include "server/execution/job_executor.h"
 #include "server/limits.h"
 #include "server/metrics.h"
 #include "server/queue/job_queue.h"

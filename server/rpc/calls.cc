@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
-#include "server/jobs/exceptions.h"
+#include "server/execution/exceptions.h"
 
 namespace orrery::server {
 namespace {

@@ -43,20 +43,28 @@ class Calls {
   grpc::Status Serve(const ServerContext& context, const char* method, Unary<Request, Response>& stream, Handle handle,
                      Size size = Size::kSmall) {
     return Serve(context, method, [&] {
-      std::optional<ReadSlots::Slot> slot;
-      if (size == Size::kMayBeLarge) slot.emplace(read_slots_);
-      Request request;
-      if (!stream.Read(&request)) return Unreadable<Request>();
-      if (slot && request.ByteSizeLong() > kPieceBytes) {
-        slot->Keep();
-      } else {
-        slot.reset();
-      }
-      Response response;
-      RETURN_IF_ERROR(handle(request, response));
-      stream.WriteLast(response, {});
-      return absl::OkStatus();
+      return Receive(stream, size, [&](Request& request) {
+        Response response;
+        RETURN_IF_ERROR(handle(request, response));
+        stream.WriteLast(response, {});
+        return absl::OkStatus();
+      });
     });
+  }
+
+  // Reads the request of an admitted call, and calls `use(request)`.
+  template <typename Request, typename Response, typename Use>
+  absl::Status Receive(Unary<Request, Response>& stream, Size size, Use use) {
+    std::optional<ReadSlots::Slot> slot;
+    if (size == Size::kMayBeLarge) slot.emplace(read_slots_);
+    Request request;
+    if (!stream.Read(&request)) return Unreadable<Request>();
+    if (slot && request.ByteSizeLong() > kPieceBytes) {
+      slot->Keep();
+    } else {
+      slot.reset();
+    }
+    return use(request);
   }
 
   // Calls `handle(request)`, which writes the responses.

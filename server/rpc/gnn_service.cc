@@ -1,5 +1,5 @@
 #include "orrery/v1/gnn.grpc.pb.h"
-#include "server/jobs/open_set.h"
+#include "server/embeddings/open_set.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/services.h"
 

@@ -100,6 +100,12 @@ class GrpcServer final : public RpcServer {
     return absl::OkStatus();
   }
 
+  void SetHasRoom(bool has_room) override {
+    if (std::exchange(has_room_, has_room) == has_room) return;
+    for (const char* name : {"", "orrery.v1.JobService", "orrery.v1.FileService"})
+      server_->GetHealthCheckService()->SetServingStatus(name, has_room);
+  }
+
   std::chrono::steady_clock::duration quiet_for() const override { return calls_.quiet_for(); }
 
  private:
@@ -117,6 +123,7 @@ class GrpcServer final : public RpcServer {
 
   Calls calls_;
   Listener* const listener_;
+  bool has_room_ = true;
   std::vector<std::unique_ptr<grpc::Service>> services_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::PassiveListener> passive_;

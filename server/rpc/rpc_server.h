@@ -19,6 +19,9 @@ class RpcServer {
   static absl::StatusOr<std::unique_ptr<RpcServer>> StartOnUnixSocket(const std::string& path, Backend backend);
   virtual ~RpcServer() = default;
 
+  // Tells health checks whether new jobs and uploads can be stored. The other services answer in any case.
+  virtual void SetHasRoom(bool has_room) = 0;
+
   // The time since the last call ended; zero during a call. Health checks do not count.
   virtual std::chrono::steady_clock::duration quiet_for() const = 0;
 };

@@ -196,14 +196,13 @@ def gnn_infer(bench: Bench, scale: int) -> str:
 
 
 def cost(bench: Bench, command: str) -> tuple[float, float]:
-    """Processor seconds and peak MB: the worker's, or what the job adds to those of a new server."""
+    """Processor seconds and peak MB: the worker's, or what the job takes beyond the smallest one."""
     shutil.rmtree(bench.scratch / "out", ignore_errors=True)
-    bench.run("server", "stop")
-    bench.run("jobs", "list")
-    seconds, megabytes = bench.server_cpu_seconds(), bench.server_peak_megabytes()
-    if usage := bench.run(*command.split()).result.get("usage"):
+    run, megabytes = bench.on_fresh_server(*command.split())
+    if usage := run.result.get("usage"):
         return usage["cpu_s"], int(usage["peak_memory_bytes"]) / 1e6
-    return bench.server_cpu_seconds() - seconds, bench.server_peak_megabytes() - megabytes
+    least, least_megabytes = bench.on_fresh_server("topology", "switch:2")
+    return run.cpu_seconds - least.cpu_seconds, megabytes - least_megabytes
 
 
 def least_cost(bench: Bench, command: str) -> tuple[float, float]:

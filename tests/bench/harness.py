@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ ORRERY = Path(os.environ.get("ORRERY_PROGRAMS", "build/bin")).resolve() / "orrer
 class Run:
     result: dict[str, Any]
     seconds: float  # as the user waits for it
+    cpu_seconds: float = 0  # of a fresh server and its children
 
 
 @dataclass
@@ -40,22 +40,19 @@ class Bench:
         return Run(json.loads(done.stdout), seconds)
 
     def on_fresh_server(self, *args: object) -> tuple[Run, float]:
-        """The run, and the server's peak memory in MB."""
+        """The run, and the peak memory in MB of the job's process or of the server, whichever is more."""
         self.run("server", "stop")
-        self.run("jobs", "list")
-        run = self.run(*args)
-        return run, self.server_peak_megabytes()
-
-    def server_peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self._server_pid()}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-
-    def server_cpu_seconds(self) -> float:
-        """Since it started. Unlike the wall time, this hardly depends on what else the machine runs."""
-        return time.clock_gettime(~self._server_pid() << 3 | 2)  # the id that clock_getcpuclockid() gives
-
-    def _server_pid(self) -> int:
-        return int(self.run("server", "status").result["pid"])
+        command = [str(ORRERY.with_name("orreryd")), "--private", "--data-dir", str(self.scratch / "data")]
+        pipe = subprocess.PIPE
+        with subprocess.Popen([*command, "--ready-fd", "1"], stdout=pipe, stderr=subprocess.DEVNULL) as server:
+            try:
+                assert server.stdout is not None and server.stdout.read() == b"ready\n"
+                run = self.run(*args)
+            finally:
+                server.terminate()
+            used = os.wait4(server.pid, 0)[2]
+        run.cpu_seconds = used.ru_utime + used.ru_stime
+        return run, used.ru_maxrss * 1024 / 1e6
 
     def at_most(self, name: str, figure: float, limit: float, unit: str) -> None:
         self._report(name, figure, unit, f"at most {limit:g}", figure <= limit)

@@ -31,7 +31,9 @@ def sum_and_self(client, graph="g", name="e", width=5, scale=1):
     }
     header = json.dumps(entries).encode()
     file = {"name": "model", "content": struct.pack("<Q", len(header)) + header + 2 * matrix}
-    return client.gnn_infer(graph=graph, name=name, model={"file": file, "plain_stack": True, "settings": {"aggregator": "sum"}}).set
+    return client.gnn_infer(
+        graph=graph, name=name, model={"file": file, "plain_stack": True, "settings": {"aggregator": "sum"}}
+    ).set
 
 
 def reference(x=X, edges=EDGES):

@@ -269,7 +269,12 @@ def test_a_stored_link_calibration_reproduces_its_measurement(network):
     assert "nothing reproduces" in refusal(*too_fast)
 
 
-def test_a_folder_that_cannot_be_listed_is_an_error():
-    os.symlink("loop", "loop")
-    with pytest.raises(orrery.InvalidInput, match="cannot list loop"):
-        orrery.chakra("loop/et")
+def test_a_folder_that_cannot_be_listed_is_an_error(client, monkeypatch):
+    def refuse(_):
+        raise PermissionError(13, "Permission denied")
+
+    Path("closed").mkdir()
+    Path("closed/et.0.et").touch()
+    with monkeypatch.context() as patched, pytest.raises(orrery.InvalidInput, match="cannot list closed"):
+        patched.setattr(os, "listdir", refuse)  # Root may list any folder.
+        client.simulate(traces=orrery.chakra("closed/et"))

@@ -28,7 +28,7 @@ BARRIER = dict(collective={"kind": "barrier", "world": 2})
 
 
 def test_every_kind_of_job_has_its_method_and_the_versions_agree(client):
-    for field in v1.JobRequest.DESCRIPTOR.fields:
+    for field in v1.JobRequest.DESCRIPTOR.oneofs_by_name["kind"].fields:
         assert field.message_type == getattr(client, field.name)._request.DESCRIPTOR
     assert version("orrery-client") == client.status().version
 
@@ -39,7 +39,7 @@ def test_a_simulation_of_traces_gives_what_the_cli_gives(client):
     assert (result.world, result.wall_ns) == (16, int(expected["wall_ns"]))
 
 
-def test_the_scans_of_local_files_survive_mutated_input():
+def test_the_scans_of_local_files_survive_mutated_input(client):
     fuzz = runpy.run_path(str(SOURCE / "tests/fuzz/fuzz_python.py"))["fuzz"]
     assert fuzz(random.Random(1), lambda inputs: inputs < 500) == 500
     name = os.fsdecode(b"caf\xe9.json")
@@ -47,7 +47,7 @@ def test_the_scans_of_local_files_survive_mutated_input():
     with pytest.raises(orrery.InvalidInput, match=r"caf\\xe9.json' is not UTF-8"):
         orrery.traces(name)
     with pytest.raises(orrery.InvalidInput, match="there is no workload"):
-        orrery.chakra("x" * 300)
+        client.simulate(traces=orrery.chakra("x" * 300))
 
 
 def test_a_wrong_keyword_is_named_and_none_is_dropped(client):
@@ -56,10 +56,10 @@ def test_a_wrong_keyword_is_named_and_none_is_dropped(client):
         (dict(model={"preset": "a", "dimensions": "b"}), orrery.InvalidInput, "model.preset or model.dimensions"),
         (dict(collective={"size": 1}), ValueError, "no field collective.size; .* size_bytes"),
         (dict(collective={"size_bytes": 1e9}), TypeError, "collective.size_bytes takes an int"),
-        (dict(fabric="switch:8"), TypeError, "fabric takes a FabricSource, not a str; .* file, spec"),
+        (dict(fabric=0.5), TypeError, "fabric takes a FabricSource, not a float; .* file, spec"),
         (dict(network=np.eye(2)), TypeError, r"network takes .* orrery.array\(\)"),
         (dict(traces=orrery.traces(TRACES)), TypeError, "traces takes a TraceWorkload, not a KinetoTraces"),
-        (dict(calibrations=["h100"]), TypeError, "calibrations takes a CalibrationReference"),
+        (dict(BARRIER, virtual_wrld=8), orrery.InvalidInput, "virtual.wrld"),
     ]:
         with pytest.raises(error, match=text):
             client.simulate(**fields)
@@ -139,15 +139,14 @@ def test_the_topology_that_a_configuration_names_is_sent(client, encoding):
     assert (result.world, result.wall_ns) == (4, int(expected["wall_ns"]))
 
 
-def test_the_algorithms_that_a_system_file_names_are_found():
+def test_the_algorithms_that_a_system_file_names_are_found(client):
     Path("conf").mkdir()
     for name in ("ring.0.et", "ring.1.et", "a b.0.et", "tree.0.et"):
         Path("conf", name).touch()
     Path("conf/nodes.yml").write_text('0: "a b"\n1: tree  # not ring\n')
     system = {"all-reduce-implementation-custom": ["x/ring"], "Per_Node_Custom_Implementation": "nodes.yml"}
     Path("conf/system.json").write_text(json.dumps(system))
-    request = v1.SimulateRequest(system=orrery.file("conf/system.json"))
-    orrery.references.add_references(request)
+    request = client.simulate.submit(**BARRIER, system=orrery.file("conf/system.json")).request()
     assert {reference.path: [file.name for file in reference.files] for reference in request.references} == {
         "x/ring": ["conf/ring.0.et", "conf/ring.1.et"],
         "nodes.yml": ["conf/nodes.yml"],
@@ -159,24 +158,25 @@ def test_the_algorithms_that_a_system_file_names_are_found():
 def test_chakra_files_are_found_by_prefix_or_tag(client):
     client.trace_convert.submit(traces=orrery.traces(TRACES)).download("et")
     workload = orrery.chakra("et")
-    assert workload == orrery.chakra("et/et.cifar10") and workload.tag == "cifar10"
+    by_prefix = client.simulate.submit(traces=orrery.chakra("et/et.cifar10")).request().traces
+    assert by_prefix == client.simulate.submit(traces=workload).request().traces and by_prefix.tag == "cifar10"
     assert client.simulate(traces=workload).wall_ns == int(cli("simulate", "--workload", "et")["wall_ns"])
     shutil.copy("et/et.cifar10.0.et", "et/et.other.1.et")
-    with pytest.raises(orrery.InvalidInput, match="its tags are: cifar10, other"):
-        orrery.chakra("et")
-    with pytest.raises(orrery.InvalidInput, match=r"et\.other\.0\.et is missing"):
-        orrery.chakra("et", "other")
+    with pytest.raises(orrery.InvalidInput, match="several workloads.*cifar10, other"):
+        client.simulate(traces=workload)
+    with pytest.raises(orrery.InvalidInput, match=r"et\.other\.0\.et: the file of rank 0 is missing"):
+        client.simulate(traces=orrery.chakra("et", "other"))
 
 
-def test_a_folder_of_traces_gives_one_tag_and_its_last_whole_epoch():
+def test_a_folder_of_traces_gives_one_tag_and_its_last_whole_epoch(client):
     wanted = ["device_0_a_epoch_2.json", "device_1_a_epoch_2.JSON.gz"]
     others = ["device_0_a_epoch_1.json", "device_1_a_epoch_1.json", "device_0_a_epoch_3.json", "device_0_b.json"]
     for name in [*wanted, *others, "device_0_a_epoch_2.json.gz", "host_0_a_epoch_2.json", "._device_0_a_epoch_2.json"]:
         Path(name).touch()
-    found = orrery.traces(".", "a")
-    assert ([file.name for file in found.files], found.epoch) == (wanted, "2")
-    with pytest.raises(orrery.InvalidInput, match="its tags are: a, b"):
-        orrery.traces(".")
+    found = client.trace_summary.submit(traces=orrery.traces(".", "a")).request().traces
+    assert ([Path(file.name).name for file in found.files], found.epoch) == (wanted, "2")
+    with pytest.raises(orrery.InvalidInput, match="several models.*a, b"):
+        client.trace_summary(traces=".")
 
 
 def test_errors_and_warnings_reach_the_caller(client):

@@ -19,6 +19,10 @@ tests:
       - {series: 'orrery_rpcs_total{instance="bad",code="OK"}', values: 0+1000x80}
       - {series: 'orrery_rpcs_total{instance="bad",code="INTERNAL"}', values: 0+20x80}
       - {series: 'orrery_rpcs_total{instance="bad",code="RESOURCE_EXHAUSTED"}', values: 0+1x80}
+      - {series: 'orrery_jobs_ended_total{instance="good",state="succeeded"}', values: 0+3x80}
+      - {series: 'orrery_jobs_ended_total{instance="good",state="failed"}', values: 0+1x80}
+      - {series: 'orrery_jobs_ended_total{instance="bad",state="succeeded"}', values: 0+1x80}
+      - {series: 'orrery_jobs_ended_total{instance="bad",state="failed"}', values: 0+2x80}
       - {series: 'orrery_jobs{instance="good",state="queued"}', values: 0+0x30 5+0x50}
       - {series: 'orrery_jobs{instance="good",state="running"}', values: 2+0x80}
       - {series: 'orrery_jobs{instance="bad",state="queued"}', values: 5+0x80}
@@ -36,6 +40,7 @@ tests:
           - {labels: '{alertname="OrreryDiskLow",instance="bad"}', value: 1}
           - {labels: '{alertname="OrreryShortOfMemory",instance="bad"}', value: 1}
           - {labels: '{alertname="OrreryServerErrors",instance="bad"}', value: 1}
+          - {labels: '{alertname="OrreryJobsFail",instance="bad"}', value: 1}
           - {labels: '{alertname="OrreryRefusesWork",instance="bad"}', value: 1}
           - {labels: '{alertname="OrreryBacklog",instance="bad"}', value: 1}
           - {labels: '{alertname="OrrerySlowLookups",instance="bad"}', value: 1}

@@ -162,16 +162,17 @@ class GnnInterrupted : public Gnn {
         return name.starts_with("layer-") && name >= "layer-2" && !name.ends_with(".part");
       });
     }));
-    worker = ChildOfServer();
+    worker = WorkerOfServer();
     ASSERT_GT(worker, 0);
     kill(worker, SIGSTOP);
   }
 
-  pid_t ChildOfServer() const {
+  pid_t WorkerOfServer() const {
     for (const std::string& process : NamesIn("/proc")) {
       const absl::StatusOr<SharedBytes> status = SharedBytes::Read(Path("/proc") / process / "status");
       pid_t pid = 0;
-      if (status.ok() && status->view().find(absl::StrCat("PPid:\t", server, "\n")) != std::string_view::npos &&
+      if (status.ok() && status->view().starts_with("Name:\torrery-gnn") &&
+          status->view().find(absl::StrCat("PPid:\t", server, "\n")) != std::string_view::npos &&
           absl::SimpleAtoi(process, &pid)) {
         return pid;
       }

@@ -134,39 +134,28 @@ TEST(Recovery, AWaitingCommandOutlivesItsServer) {
   EXPECT_THAT(cli->Wait(), Succeeds());
   EXPECT_EQ("topology " + box.Read("artifact"), hold);
   EXPECT_EQ(NewestJob(box).attempts(), 2);
-  EXPECT_NE(box.Json<v1::TopologyResult>("jobs result 1").source(), absl::StrCat(ServerPid(box)))
-      << "a suspect must run in a child process";
 }
 
-TEST(Recovery, AJobThatKillsTheServerFailsAloneAndBystandersFinish) {
+TEST(Recovery, AJobThatDiesFailsAloneOnAPrivateServerToo) {
   Sandbox box;
   box.Orrery(UseScriptedServer(box) + " --detach");
   ASSERT_TRUE(JobReaches(box, "1", "holding"));
-  const auto culprit = box.Start("orrery topology kill:");
-  ASSERT_TRUE(Eventually(
-      [&] { return box.Read(box.data_dir() / "orreryd.log").find("job 2 was running") != std::string::npos; }));
-  ASSERT_TRUE(JobReaches(box, "1", "holding"));
   const pid_t server = ServerPid(box);
-  EXPECT_EQ(NewestJob(box).state(), v1::JOB_STATE_QUEUED) << "suspects run one at a time";
-  EXPECT_THAT(box.Orrery("topology ok:"), Succeeds());
-
+  EXPECT_THAT(box.Orrery("topology kill:"), Exits(1, "in a process of its own, which was killed by signal 9"));
   box.Write("gate", "");
-  EXPECT_THAT(culprit->Wait(), Exits(1, "in a process of its own, which was killed by signal 9"));
   EXPECT_THAT(box.Orrery("jobs result 1"), Succeeds());
   EXPECT_EQ(ServerPid(box), server);
-  box.Orrery("server stop");
-  EXPECT_EQ(box.Json<v1::Job>("jobs cancel 2").attempts(), 2);
+  EXPECT_EQ(box.Json<v1::Job>("jobs cancel 1").attempts(), 1);
 }
 
-TEST(Recovery, ACleanStopMakesNoSuspect) {
+TEST(Recovery, ACleanStopIsNoDeath) {
   Sandbox box;
   const auto cli = box.Start("orrery " + UseScriptedServer(box));
   ASSERT_TRUE(JobReaches(box, "1", "holding"));
   EXPECT_THAT(box.Orrery("server stop").out, HasSubstr("1 job will resume"));
   EXPECT_THAT(cli->Wait(), Exits(1, "job 1 resumes when it starts again"));
   box.Write("gate", "");
-  const std::string process = box.Json<v1::TopologyResult>("jobs result 1").source();
-  EXPECT_EQ(process, absl::StrCat(ServerPid(box)));
+  EXPECT_THAT(box.Orrery("jobs result 1"), Succeeds());
   EXPECT_THAT(box.Read(box.data_dir() / "orreryd.log"), Not(HasSubstr("died")));
 }
 

@@ -11,6 +11,21 @@ std::string Eat(Sandbox& box, int mebibytes, const std::string& gate) {
   return absl::StrCat("topology eat:", mebibytes, ":", (box.folder() / gate).native());
 }
 
+TEST(Limits, ABudgetPastTheServersIsRefused) {
+  Sandbox box;
+  const auto server = StartSharedServer(box, "orreryd --max-job-memory 64MiB");
+  box.Write("empty", "");
+  EXPECT_THAT(box.Orrery("gnn infer --graph g --model empty --name e"), Exits(2, "give a smaller --memory"));
+}
+
+TEST(Limits, APrivateServerBoundsAJobsMemory) {
+  Sandbox box;
+  UseScriptedServer(box);
+  const auto server = box.Start("orreryd --private --memory 64MiB");
+  ASSERT_TRUE(Eventually([&] { return box.Orrery("server status").out.find("pid") != std::string::npos; }));
+  EXPECT_THAT(box.Orrery(Eat(box, 100, "never")), Exits(2, "more memory than this server's limit of 64 MiB"));
+}
+
 TEST(Limits, AJobThatCrashesOrOutgrowsItsMemoryFailsAlone) {
   Sandbox box;
   const std::string hold = UseScriptedServer(box);
@@ -19,8 +34,6 @@ TEST(Limits, AJobThatCrashesOrOutgrowsItsMemoryFailsAlone) {
   box.Orrery(hold + " --detach");
   EXPECT_THAT(box.Orrery("topology kill:"), Exits(1, "was killed by signal 9"));
   EXPECT_THAT(box.Orrery(Eat(box, 100, "never")), Exits(2, "limit of 64 MiB (--max-job-memory)"));
-  box.Write("empty", "");
-  EXPECT_THAT(box.Orrery("gnn infer --graph g --model empty --name e"), Exits(2, "give a smaller --memory"));
   box.Write("gate", "");
   EXPECT_NE(box.Json<v1::TopologyResult>("jobs result 1").source(), absl::StrCat(pid));
   EXPECT_EQ(box.Json<v1::Job>("jobs cancel 1").attempts(), 1);

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import orrery
-from orrery import credentials, references, v1
+from orrery import credentials, manifest, v1
 
 SEEDS = [
     rb'{"all-reduce-implementation-custom": ["r\u00e9\n", "ring"], "per-node-custom-implementation": "f"}',
@@ -34,18 +34,18 @@ def mutate(rng):
 
 def scan(data):
     Path("f").write_bytes(data)
-    config = v1.InputFile(name="f")
-    with suppress(orrery.InvalidInput):
-        references.add_references(v1.SimulateRequest(system=config, network=config))
+    builder = manifest.ManifestBuilder(v1.SimulateRequest(system={"name": "f"}, topo="traces"))
+    with suppress(orrery.AccessDenied):
+        builder.search("ring", v1.Manifest())
     with suppress(orrery.InvalidInput):
         credentials.read_pem("f")
     with suppress(orrery.InvalidInput):
         assert credentials.given_token(None, "f").decode("ascii").isprintable()
     named = Path("traces", os.fsdecode(data[-200:].replace(b"\0", b"").strip(b".") or b"x"))
     named.touch()
-    for find in (orrery.traces, orrery.chakra):
-        with suppress(orrery.InvalidInput):
-            assert len(find("traces").files) == 1
+    listed = v1.Manifest()
+    builder.search("traces", listed)
+    assert len(listed.files) == 1
     named.unlink()
 
 

@@ -1,4 +1,4 @@
-#include "server/jobs/job_files.h"
+#include "server/execution/job_files.h"
 
 #include "orrery/v1/input.pb.h"
 #include "tests/support/eventually.h"

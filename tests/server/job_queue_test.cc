@@ -1,10 +1,13 @@
 #include "server/queue/job_queue.h"
 
 #include <atomic>
+#include <functional>
 #include <random>
 
 #include "base/wire/messages.h"
 #include "orrery/v1/jobs.pb.h"
+#include "server/embeddings/embedding_sets.h"
+#include "server/execution/job_folder.h"
 #include "tests/support/eventually.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temp_folder.h"
@@ -18,9 +21,9 @@ using testing::IsEmpty;
 
 // Runs jobs named by a word: "hold" waits for `gate`, "short" finds no thread until then, "fail" fails, and any other
 // succeeds. Each writes an artifact.
-class Runner final : public JobRunner {
+class Runner {
  public:
-  absl::StatusOr<v1::JobResult> Run(const v1::JobRequest& request, const JobContext& context) const override {
+  absl::StatusOr<v1::JobResult> Run(const v1::JobRequest& request, const JobContext& context) const {
     const std::string& word = request.topology().fabric().spec();
     RETURN_IF_ERROR(context.artifacts.Write(absl::StrCat("run-", ++runs), word));
     if (word == "fail") return BadInput("a.txt:3: wrong");
@@ -63,10 +66,9 @@ class JobQueueTest : public testing::Test {
   }
 
   // Leaves in the store what a server that died would have.
-  void LeaveRunning(uint32_t crashes, bool cancel_requested) {
+  void LeaveRunning(bool cancel_requested) {
     storage::JobRecord record;
     record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
-    record.set_crashes(crashes);
     record.set_cancel_requested(cancel_requested);
     ASSERT_THAT(store->jobs().Create(record, ""), IsOk());
   }
@@ -76,7 +78,12 @@ class JobQueueTest : public testing::Test {
   Runner runner;
   JobFiles files{nullptr, {}};
   EmbeddingSets sets{*store};
-  JobExecutor executor{*store, files, sets, runner, {}};
+  SpareChild spare{std::vector<Path>()};
+  const JobKinds kinds = {{"topology", {.run = [this](const Execution& execution) {
+                             return Computed(std::bind_front(&Runner::Run, &runner), execution.request,
+                                             execution.context);
+                           }}}};
+  JobExecutor executor{{*store, files, sets, spare, {}}, kinds};
   Metrics metrics;
   std::optional<JobQueue> queue;
 };
@@ -136,13 +143,12 @@ TEST_F(JobQueueTest, AStoppedJobResumesWithoutItsEarlierOutput) {
   Restart(1);
   runner.gate = true;
   EXPECT_EQ(Await("1").attempts(), 2);
-  EXPECT_EQ(store->jobs().Get("1")->crashes(), 0);
   EXPECT_THAT(store->jobs().ArtifactNames("1"), IsOkAndHolds(ElementsAre("run-2")));
 }
 
-TEST_F(JobQueueTest, RecoveryHonoursACancellationAndNeverBlamesAJobForTheServersDeaths) {
-  LeaveRunning(0, /*cancel_requested=*/true);
-  LeaveRunning(100, false);
+TEST_F(JobQueueTest, RecoveryHonoursACancellation) {
+  LeaveRunning(/*cancel_requested=*/true);
+  LeaveRunning(false);
   Restart(0);
   EXPECT_EQ(queue->Get("1")->state(), v1::JOB_STATE_CANCELLED);
   EXPECT_EQ(queue->Get("2")->state(), v1::JOB_STATE_QUEUED);

@@ -16,7 +16,7 @@ std::string StartAll(Schedule& schedule) {
 
 TEST(Schedule, NoJobWaitsForASweepsPlace) {
   Schedule schedule({.workers = 2});
-  for (const char* id : {"S", "T", "U"}) schedule.Add({.id = id, .is_sweep = true});
+  for (const char* id : {"S", "T", "U"}) schedule.Add({.id = id, .in_background = true});
   EXPECT_EQ(StartAll(schedule), "ST");
   for (const char* id : {"a", "b", "c"}) schedule.Add({.id = id});
   EXPECT_EQ(StartAll(schedule), "ab");
@@ -36,9 +36,9 @@ TEST(Schedule, NothingPassesAJobThatWaitsForMemory) {
 
 TEST(Schedule, SweepsGiveUpTheirMemoryFirst) {
   Schedule schedule({.workers = 4, .memory = 4 * kGiB});
-  schedule.Add({.id = "R", .is_sweep = true, .runs_elsewhere = true});
-  for (const char* id : {"S", "T"}) schedule.Add({.id = id, .is_sweep = true, .reserved = kGiB});
-  schedule.Add({.id = "U", .is_sweep = true, .reserved = 2 * kGiB});
+  schedule.Add({.id = "R", .in_background = true, .runs_elsewhere = true});
+  for (const char* id : {"S", "T"}) schedule.Add({.id = id, .in_background = true, .reserved = kGiB});
+  schedule.Add({.id = "U", .in_background = true, .reserved = 2 * kGiB});
   EXPECT_EQ(StartAll(schedule), "RST");
 
   schedule.Add({.id = "a", .reserved = 3 * kGiB});
@@ -55,7 +55,7 @@ TEST(Schedule, SweepsGiveUpTheirMemoryFirst) {
 
 TEST(Schedule, ASweepThatGetsNowhereKeepsItsPlaceUntilItHasARow) {
   Schedule schedule({.memory = 200 * kMiB});
-  schedule.Add({.id = "S", .is_sweep = true});
+  schedule.Add({.id = "S", .in_background = true});
   for (int attempt = 0; attempt < 3; ++attempt) {
     EXPECT_EQ(StartAll(schedule), "S");
     schedule.Add({.id = "a"});
@@ -95,7 +95,7 @@ TEST(Schedule, GrowingJobsAllEndWithinTheLimit) {
     std::map<std::string, Bytes> uses;
     for (int id = 0; id < 12; ++id) {
       needs[std::to_string(id)] = (1 + random() % 32) * 64 * kMiB;
-      schedule.Add({.id = std::to_string(id), .is_sweep = random() % 4 == 0, .is_suspect = random() % 4 == 0});
+      schedule.Add({.id = std::to_string(id), .in_background = random() % 4 == 0});
     }
     for (int step = 0; step < 5000 && !needs.empty(); ++step) {
       while (const std::optional<std::string> id = schedule.Start()) uses[*id] = 0;

@@ -1,4 +1,4 @@
-#include "server/jobs/slurm.h"
+#include "server/sweep/slurm.h"
 
 #include "gtest/gtest.h"
 

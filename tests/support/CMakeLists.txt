@@ -4,4 +4,4 @@ set_source_files_properties(arrays.cc PROPERTIES COMPILE_DEFINITIONS
 
 add_executable(scripted_orreryd scripted_orreryd_main.cc)
 target_compile_options(scripted_orreryd PRIVATE ${ORRERY_COMPILE_OPTIONS} -O0)
-target_link_libraries(scripted_orreryd PRIVATE server_daemon)
+target_link_libraries(scripted_orreryd PRIVATE server_daemon server_sweep)

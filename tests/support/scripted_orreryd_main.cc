@@ -18,40 +18,43 @@
 #include "base/status.h"
 #include "orrery/v1/jobs.pb.h"
 #include "server/daemon/daemon.h"
+#include "server/sweep/sweep.h"
 
 namespace orrery {
 namespace {
 
-class Script final : public server::JobRunner {
-  absl::StatusOr<v1::JobResult> Run(const v1::JobRequest& request, const JobContext& context) const override {
-    std::string_view spec = request.topology().fabric().spec();
-    if (request.has_sweep()) spec = request.sweep().points(0).values(0);
-    RETURN_IF_ERROR(context.artifacts.Write("topology.txt", spec));
-    if (spec == "kill:") raise(SIGKILL);
-    if (spec == "throw:") throw std::runtime_error("out of order");
-    std::string eaten;
-    if (absl::ConsumePrefix(&spec, "eat:")) {
-      eaten.assign(std::stoi(std::string(spec)) * kMiB, 'x');
-      spec.remove_prefix(spec.find(':') + 1);
-    }
-    if (!eaten.empty() || absl::ConsumePrefix(&spec, "hold:")) {
-      context.progress("holding", 0.25);
-      while (!IsFile(spec)) {
-        if (context.stop.stop_requested()) return absl::CancelledError("stopped");
-        std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      }
-    }
-    v1::JobResult result;
-    if (request.has_sweep()) {
-      result.mutable_sweep()->add_rows()->add_figures()->set_value(getpid());
-    } else {
-      result.mutable_topology()->set_source(absl::StrCat(getpid()));
-    }
-    return result;
+absl::StatusOr<v1::JobResult> Script(const v1::JobRequest& request, const JobContext& context) {
+  std::string_view spec = request.topology().fabric().spec();
+  if (request.has_sweep()) spec = request.sweep().points(0).values(0);
+  RETURN_IF_ERROR(context.artifacts.Write("topology.txt", spec));
+  if (spec == "kill:") raise(SIGKILL);
+  if (spec == "throw:") throw std::runtime_error("out of order");
+  std::string eaten;
+  if (absl::ConsumePrefix(&spec, "eat:")) {
+    eaten.assign(std::stoi(std::string(spec)) * kMiB, 'x');
+    spec.remove_prefix(spec.find(':') + 1);
   }
-};
+  if (!eaten.empty() || absl::ConsumePrefix(&spec, "hold:")) {
+    context.progress("holding", 0.25);
+    while (!IsFile(spec)) {
+      if (context.stop.stop_requested()) return absl::CancelledError("stopped");
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+  }
+  v1::JobResult result;
+  if (request.has_sweep()) {
+    result.mutable_sweep()->add_rows()->add_figures()->set_value(getpid());
+  } else {
+    result.mutable_topology()->set_source(absl::StrCat(getpid()));
+  }
+  return result;
+}
 
 }  // namespace
 }  // namespace orrery
 
-int main(int argc, char** argv) { orrery::server::DaemonMain(argc, argv, orrery::Script()); }
+int main(int argc, char** argv) {
+  namespace server = orrery::server;
+  server::DaemonMain(argc, argv,
+                     {{"topology", {.compute = orrery::Script}}, {"sweep", server::SweepKind(orrery::Script)}});
+}

@@ -21,7 +21,6 @@ from pathlib import Path
 from shared_server import NODES, SharedServer
 
 SIMULATE = ["simulate", "--collective", "all_reduce", "--size", "64MiB", "--phys-topo", "fabric.txt"]
-GAVE_UP = "the server died 5 times"
 
 
 class Ledger:
@@ -60,7 +59,7 @@ class Ledger:
         submissions = Counter(job["description"] for job in jobs if job["kind"] != "gnn_infer")
         assert max(submissions.values()) == 1, "a retry made a second job"
         for job in jobs:
-            assert job["state"] != "JOB_STATE_FAILED" or GAVE_UP in job["error"]["message"], job
+            assert job["state"] != "JOB_STATE_FAILED", job
 
         stored = self.server.orrery("calibration", "list")["calibrations"]
         assert calibrations <= {record["name"] for record in stored}, "a calibration is lost"
@@ -73,17 +72,10 @@ class Ledger:
         factor = self.factors.get(version, values[1])
         assert values == tuple(factor * value for n in range(NODES) for value in (n, 1)), "a set is not whole"
 
-    def check_results(self) -> int:
-        """Returns how many simulations the server gave up on."""
-        failed = 0
+    def check_results(self) -> None:
         for job in self.simulations:
-            try:
-                assert self.server.orrery("jobs", "result", job, "--artifacts", "files")["wall_ns"] == self.wall_ns
-                assert f"finished, {self.wall_ns}" in (self.server.folder / "files/stdout.log").read_text()
-            except RuntimeError as error:
-                assert GAVE_UP in str(error), error
-                failed += 1
-        return failed
+            assert self.server.orrery("jobs", "result", job, "--artifacts", "files")["wall_ns"] == self.wall_ns
+            assert f"finished, {self.wall_ns}" in (self.server.folder / "files/stdout.log").read_text()
 
 
 def repeat(action: Callable[[int], None], stop: threading.Event) -> None:
@@ -91,7 +83,7 @@ def repeat(action: Callable[[int], None], stop: threading.Event) -> None:
         try:
             action(n)
         except RuntimeError as error:
-            assert "cannot reach the server" in str(error) or GAVE_UP in str(error), error
+            assert "cannot reach the server" in str(error), error
         if stop.wait(0.1):
             return
 
@@ -118,12 +110,11 @@ def main(rounds: int) -> None:
                 stop.set()
         for client in load:
             client.result()
-        failed = ledger.check_results()
+        ledger.check_results()
         ledger.check()
     counts = len(ledger.simulations), len(ledger.calibrations), len(ledger.factors) - 1
     assert min(counts) > 0, f"the load was too thin to show anything: {counts}"
     print(f"{rounds} rounds lost none of {counts[0]} simulations, {counts[1]} calibrations and {counts[2]} sets")
-    print(f"{failed} of the simulations failed because {GAVE_UP} while they ran")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Records PyTorch Geometric's output for small seeded models, as the files beside this script.
 
-Run it in the environment of environment-bench.yml.
+Run it in the environment of env/bench.yml.
 """
 
 from __future__ import annotations

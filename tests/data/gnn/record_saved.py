@@ -1,6 +1,6 @@
 """Saves models with orrery.save_model, and records PyG's output on the graph of record.py.
 
-Run it in the environment of environment-pyg.yml, with the orrery package on the path. The files also show that
+Run it in the environment of env/pyg.yml, with the orrery package on the path. The files also show that
 format 1 stays readable, so add to them rather than replace them.
 """
 

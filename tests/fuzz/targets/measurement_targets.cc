@@ -1,7 +1,7 @@
 // What profilers and benchmarks write, and people's tables of runs.
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/run_table.h"
+#include "client/cli/commands/run_table.h"
 #include "engine/calibration/benchmark_log.h"
 #include "engine/trace/replay.h"
 #include "engine/trace/summary.h"

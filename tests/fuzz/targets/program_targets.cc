@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/trace_name.h"
 #include "base/units.h"
-#include "client/cli/references.h"
 #include "engine/calibration/bandwidth_table.h"
 #include "engine/cluster/fabric/generate.h"
 #include "engine/cluster/fabric/link_values.h"
@@ -18,7 +17,9 @@
 #include "engine/formats/logical_topology.h"
 #include "engine/formats/ns3_transport.h"
 #include "orrery/v1/simulate.pb.h"
+#include "server/inputs/references.h"
 #include "tests/fuzz/targets/target.h"
+#include "tests/support/memory_job.h"
 
 namespace orrery::fuzz {
 namespace {
@@ -81,13 +82,17 @@ Seeds OptionSeeds() {
 }
 
 // The CLI's search for the files that a configuration names, kept from following paths around the machine.
-bool FuzzReferences(std::string text) {
-  static const std::string named = ScratchFile("named.yml", "0: ring\n");
-  // Every way to write a slash holds one of these.
-  text = absl::StrReplaceAll(text, {{"/", "_"}, {"2f", "_"}, {"2F", "_"}, {"57", "_"}});
+bool FuzzReferences(const std::string& text) {
+  v1::Manifest manifest;
+  *manifest.add_files() = InlineFile("named.yml", "0: ring\n");
+  manifest.add_files()->set_name("ring.0.et");
+  const server::JobFiles contents(nullptr, {});
+  server::UserFiles user(manifest, contents);
   v1::SimulateRequest request;
-  Accepted(cli::AddSystemReferences({named, text}, request));
-  cli::AddTopologyReference({named, text}, request);
+  *request.mutable_system() = *request.mutable_network() = InlineFile("config", text);
+  Accepted(server::AddSystemReferences(user, request));
+  server::AddTopologyReference(user, server::ReadNetworkFile(user, request).value_or(server::NetworkFile()).topology,
+                               request);
   return !request.references().empty();
 }
 

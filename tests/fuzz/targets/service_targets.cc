@@ -1,15 +1,19 @@
-// Whole command lines, and the short texts that a server reads about itself.
+// Whole command lines, manifests, and the short texts that a server reads about itself.
 #include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/command_line/values.h"
+#include "base/options/job_options.h"
 #include "base/os/cgroup.h"
 #include "base/os/data_dir.h"
-#include "client/cli/commands.h"
+#include "base/text.h"
+#include "client/cli/commands/commands.h"
+#include "orrery/v1/jobs.pb.h"
 #include "server/daemon/flags.h"
-#include "server/jobs/progress_pipe.h"
+#include "server/execution/progress_pipe.h"
+#include "server/inputs/simulate_inputs.h"
 #include "storage/backup.h"
 #include "storage/store.h"
 #include "tests/fuzz/targets/target.h"
@@ -32,22 +36,34 @@ bool FuzzCommandLine(std::string_view input) {
     return Accepted(command.Parse(argc, argv.data()));
   }
   cli::Session session(argc, argv.data());
-  if (words->front() == "whole") return Accepted(cli::DeclareProgram(session)->Parse(argc, argv.data()));
-  // Declaring commands takes far longer than parsing, so most inputs get only the one that they name.
-  Command program("orrery", "", "");
-  session.DeclareGlobalOptions(program);
-  for (const auto& [name, add] : {std::pair("simulate", &cli::AddSimulateCommand),
-                                  {"plan", cli::AddPlanCommand},
-                                  {"sweep", cli::AddSweepCommand},
-                                  {"spot", cli::AddSpotCommand},
-                                  {"calibrate", cli::AddCalibrateCommand},
-                                  {"validate", cli::AddValidateCommand},
-                                  {"gnn", cli::AddGnnCommand},
-                                  {"trace", cli::AddTraceCommand},
-                                  {"admin", cli::AddAdminCommand}}) {
-    if (std::ranges::count(*words, name) > 0) add(program, session);
+  return Accepted(cli::DeclareProgram(session)->Parse(argc, argv.data()));
+}
+
+// The parts of the input are a simulation's options, the paths of a manifest, and the content of all its files.
+bool FuzzManifest(std::string_view input) {
+  std::vector<std::string_view> parts = absl::StrSplit(input, '\f');
+  parts.resize(3);
+  v1::JobRequest request;
+  request.mutable_simulate();
+  for (const std::string_view word : absl::StrSplit(parts[0], ' ')) request.add_options(ToValidUtf8(word));
+  v1::Manifest manifest;
+  for (const std::string_view path : absl::StrSplit(parts[1], '\n')) {
+    v1::InputFile& file = *manifest.add_files();
+    file.set_name(ToValidUtf8(path));
+    file.set_content(parts[2]);
   }
-  return Accepted(program.Parse(argc, argv.data()));
+  const server::JobFiles contents(nullptr, {});
+  server::UserFiles user(manifest, contents);
+  std::vector<std::string> notes;
+  return Accepted(options::ApplyOptions(request, notes)) &&
+         Accepted(server::AddInputs(user, /*compares=*/true, *request.mutable_simulate(), notes));
+}
+
+Seeds ManifestSeeds() {
+  return {"--workload=w --model-tag=a\fw/et.a.0.et\nw/et.a.1.et\nw/et.b.0.et",
+          "--workload=t\ft/device_0_a_epoch_1.json\nt/device_0_a_epoch_2.json.gz\f{\"traceEvents\": []}",
+          "--collective=barrier --network=c/n.txt\fc/n.txt\nc/t.txt\fTOPOLOGY_FILE t.txt\n",
+          "--collective=barrier --system=s.json\fs.json\nr.0.et\f{\"all-reduce-implementation-custom\": [\"r\"]}"};
 }
 
 Seeds CommandLineSeeds() {
@@ -65,7 +81,7 @@ Seeds CommandLineSeeds() {
       "orrery gnn import --name g --edges e --features x --partitions 4 --memory 1G --undirected",
       "orrery gnn infer --graph g --model m --name e --activation elu",
       "orrery trace convert traces -o out --force-avg-kernel-ns 5",
-      "whole jobs result 1 --log-dir runs",
+      "orrery jobs result 1 --log-dir runs",
       "orrery admin prune --unused-for 1h",
       "orrery __complete simulate --backend f",
       "orreryd --listen [::1]:0 --workers 4 --max-job-time 7d --memory 1.5GiB --retention 12h --insecure --ready-fd 3"};
@@ -124,6 +140,7 @@ Seeds ServerTextSeeds() {
 
 std::vector<Target> ServiceTargets() {
   return {{"command_line", FuzzCommandLine, CommandLineSeeds},
+          {"manifest", FuzzManifest, ManifestSeeds},
           {"cgroup", FuzzCgroup, CgroupSeeds},
           {"server_text", FuzzServerText, ServerTextSeeds}};
 }

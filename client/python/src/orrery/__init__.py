@@ -1,10 +1,10 @@
 """The client of orreryd. Requests and results are the API's own messages, which `orrery.v1` holds.
 
 with orrery.Client() as client:
-    result = client.simulate(kineto=orrery.traces("traces"), virtual_world=128, fabric={"spec": "torus:4x4x8"})
+    result = client.simulate(workload="traces", virtual_world=128, phys_topo="torus:4x4x8")
 """
 
-from orrery import v1
+from orrery import results, v1
 from orrery.client import Client
 from orrery.embeddings import Lookup, Neighbours
 from orrery.errors import (
@@ -22,6 +22,9 @@ from orrery.inputs import array, chakra, file, traces
 from orrery.jobs import Job, JobKind
 from orrery.models import save_model
 from orrery.progress import Progress, ProgressCallback
+from orrery.results import job_of, to_pandas
+
+results.add_methods()
 
 __all__ = [
     "AccessDenied",
@@ -43,7 +46,9 @@ __all__ = [
     "array",
     "chakra",
     "file",
+    "job_of",
     "save_model",
+    "to_pandas",
     "traces",
     "v1",
 ]

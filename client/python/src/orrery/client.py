@@ -15,7 +15,7 @@ from orrery.connection import Connection, tls_credentials
 from orrery.credentials import given_token, stays_on_this_host
 from orrery.embeddings import Ids, Lookup, Neighbours
 from orrery.errors import InvalidInput
-from orrery.jobs import Fields, Job, JobKind, Result
+from orrery.jobs import Job, JobKind, Result
 from orrery.private_server import PrivateServer
 from orrery.progress import ProgressCallback, reporter
 from orrery.text import StrPath
@@ -88,7 +88,7 @@ class Client:
         self.gnn_infer = self._kind(v1.GnnInferRequest, v1.GnnInferResult)
         self.gnn_verify = self._kind(v1.GnnVerifyRequest, v1.GnnVerifyResult)
 
-    def _kind(self, request: Callable[Fields, Message], result: type[Result]) -> JobKind[Fields, Result]:
+    def _kind(self, request: Callable[..., Message], result: type[Result]) -> JobKind[Result]:
         return JobKind(self._connection, self._progress, request, result)
 
     def __enter__(self) -> Self:
@@ -112,15 +112,24 @@ class Client:
     def job(self, job_id: str | int) -> Job[Any]:
         return Job(self._connection, str(job_id), self._progress)
 
-    def jobs(self) -> Iterator[v1.Job]:
-        """Newest first."""
-        for page in self._pages("JobService/ListJobs", v1.ListJobsRequest(), v1.ListJobsResponse):
+    def jobs(self, *, kind: str = "", state: str | Iterable[str] = (), contains: str = "") -> Iterator[v1.Job]:
+        """Newest first. A `state` is "queued", "running", "succeeded", "failed" or "cancelled"."""
+        names = [f"JOB_STATE_{name.upper()}" for name in ([state] if isinstance(state, str) else state)]
+        if not set(names) <= set(v1.JobState.keys()[1:]):
+            raise InvalidInput(f"state: {state!r} is not queued, running, succeeded, failed or cancelled")
+        request = v1.ListJobsRequest(kind=kind, states=names, description_contains=contains)
+        for page in self._pages("JobService/ListJobs", request, v1.ListJobsResponse):
             yield from page.jobs
 
     def delete_jobs(self, *, older_than_s: int) -> v1.DeleteOldJobsResponse:
         """Removes the jobs that ended at least this long ago, and the uploads that only they needed."""
         request = v1.DeleteOldJobsRequest(older_than_s=older_than_s)
         return self._connection.call("JobService/DeleteOldJobs", request, v1.DeleteOldJobsResponse)
+
+    def prune_files(self, *, unused_for_s: int | None = None) -> int:
+        """Deletes the uploads that no job names, and returns their number."""
+        request = v1.PruneFilesRequest(unused_for_s=unused_for_s)
+        return self._connection.call("FileService/PruneFiles", request, v1.PruneFilesResponse).files
 
     def calibrations(self) -> Iterator[v1.Calibration]:
         """By name."""

@@ -149,6 +149,9 @@ class Connection:
             # A server that shuts down aborts its watchers and cancels its other calls.
             if code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED, grpc.StatusCode.CANCELLED):
                 raise error_for(code.value[0], details)
+            if code == grpc.StatusCode.ABORTED and self._private:
+                # Its user stopped it, and does not want it started again.
+                raise Unavailable(details)
             if answers_at_loss != self._answers:
                 answers_at_loss, give_up = self._answers, time.monotonic() + self._reconnect_s
             if self._closed or time.monotonic() >= give_up or not (self._answers or self._private):

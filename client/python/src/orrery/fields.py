@@ -1,7 +1,7 @@
 """Checks the keywords of a request, where protobuf would drop one in silence or refuse it without naming it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
@@ -19,6 +19,21 @@ _WHOLE = (
     FieldDescriptor.CPPTYPE_UINT32,
     FieldDescriptor.CPPTYPE_UINT64,
 )
+
+Wanted = TypeVar("Wanted", bound=Message)
+
+
+def parts(message: Message, wanted: type[Wanted]) -> Iterator[Wanted]:
+    """Every message of that type, at any depth."""
+    if isinstance(message, wanted):
+        yield message
+    for field, value in message.ListFields():
+        if field.message_type is None:
+            continue
+        is_map = field.message_type.GetOptions().map_entry
+        for child in [value] if isinstance(value, Message) else value.values() if is_map else value:
+            if isinstance(child, Message):
+                yield from parts(child, wanted)
 
 
 # Descriptors are Any, since their classes differ between the builds of protobuf.

@@ -1,25 +1,25 @@
 """Submits jobs and follows them."""
 
+import logging
 import time
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from orrery import fields as request_fields
-from orrery import inputs, transfer, v1
+from orrery import inputs, keywords, results, transfer, v1
 from orrery.connection import Connection
 from orrery.errors import Cancelled, OrreryError, OrreryWarning, Unavailable, error_for
 from orrery.progress import Progress, ProgressCallback, reporter
 from orrery.text import StrPath
 
 Result = TypeVar("Result", bound=Message, covariant=True)
-Fields = ParamSpec("Fields")
 
 
 class Job(Generic[Result]):
@@ -56,6 +56,31 @@ class Job(Generic[Result]):
         """Removes a job that has ended, with its result and artifacts."""
         request = v1.DeleteJobRequest(id=self.id, create_time=self._create_time)
         self._connection.call("JobService/DeleteJob", request, v1.DeleteJobResponse)
+
+    def request(self) -> Message:
+        """What it was given, with files in the place of paths and fields in the place of options."""
+        body: Message = self._describe().request.ListFields()[0][1]
+        return body
+
+    def artifacts(self) -> list[str]:
+        """Waits, then returns the names of the files that the job wrote."""
+        self._check(self.wait())
+        return list(self._describe().artifacts)
+
+    def report(self) -> str:
+        """Waits, then returns the HTML page of `orrery report`."""
+        self._check(self.wait())
+        drawing = submit(
+            self._connection, v1.ReportRequest(jobs=[v1.ReportedJob(id=self.id)]), "Python: Report", "", False
+        )
+        try:
+            return drawing.read("report.html").decode()
+        finally:
+            drawing.delete()
+
+    def _describe(self) -> v1.DescribeJobResponse:
+        request = v1.DescribeJobRequest(id=self.id, create_time=self._create_time)
+        return self._connection.call("JobService/DescribeJob", request, v1.DescribeJobResponse)
 
     def read(self, artifact: str) -> bytes:
         """Waits, then returns a file that the job wrote, such as "timeline.json"."""
@@ -119,27 +144,36 @@ class Job(Generic[Result]):
         result: Result = fields[0][1]
         for text in getattr(result, "warnings", ()):
             warnings.warn(text, OrreryWarning, stacklevel=3)
+        results.remember(result, self)
         return result
 
 
 def submit(
-    connection: Connection, request: Message, description: str, request_id: str, progress: ProgressCallback | bool
+    connection: Connection,
+    request: Message,
+    description: str,
+    request_id: str,
+    progress: ProgressCallback | bool,
+    options: Iterable[str] = (),
 ) -> Job[Any]:
     """`request` is left as it is."""
-    kinds = {field.message_type: field.name for field in v1.JobRequest.DESCRIPTOR.fields}
+    kinds = {field.message_type: field.name for field in v1.JobRequest.DESCRIPTOR.oneofs[0].fields}
     if request.DESCRIPTOR not in kinds:
         raise TypeError(f"{type(request).__name__} is not the request of a job")
     call = v1.SubmitJobRequest(description=description, request_id=request_id or uuid.uuid4().hex)
     body = getattr(call.request, kinds[request.DESCRIPTOR])
     body.SetInParent()
     body.MergeFrom(request)
+    call.request.options.extend(options)
     with reporter(progress) as report:
         transfer.send_files(connection, call.request, report)
 
     def send() -> Job[Any]:
-        accepted = connection.call("JobService/SubmitJob", call, v1.SubmitJobResponse).job
-        job: Job[Any] = Job(connection, accepted.id, progress)
-        job._bind(accepted)
+        accepted = connection.call("JobService/SubmitJob", call, v1.SubmitJobResponse)
+        job: Job[Any] = Job(connection, accepted.job.id, progress)
+        job._bind(accepted.job)
+        for note in accepted.notes:
+            logging.getLogger("orrery").warning("note: %s", note)
         return job
 
     try:
@@ -152,14 +186,14 @@ def submit(
         raise
 
 
-class JobKind(Generic[Fields, Result]):
-    """One kind of job. It takes the fields of its request message as keywords."""
+class JobKind(Generic[Result]):
+    """One kind of job. Its keywords are the fields of its request, or the CLI's options with underscores."""
 
     def __init__(
         self,
         connection: Connection,
         progress: ProgressCallback | bool,
-        request: Callable[Fields, Message],
+        request: Callable[..., Message],
         result: type[Result],
     ) -> None:
         self._connection = connection
@@ -169,14 +203,15 @@ class JobKind(Generic[Fields, Result]):
         self._descriptor = cast(Message, request).DESCRIPTOR
         self.__doc__ = f"Takes the fields of v1.{self._descriptor.name}: {request_fields.names_of(self._descriptor)}."
 
-    def submit(self, *args: Fields.args, **fields: Fields.kwargs) -> Job[Result]:
+    def submit(self, **given: Any) -> Job[Result]:
         """Returns as soon as the job is on the server's disk."""
+        fields, options = keywords.split(self._descriptor, given)
         request_fields.check(self._descriptor, fields)
-        return submit(self._connection, self._request(*args, **fields), self._description, "", self._progress)
+        return submit(self._connection, self._request(**fields), self._description, "", self._progress, options)
 
-    def __call__(self, *args: Fields.args, **fields: Fields.kwargs) -> Result:
+    def __call__(self, **given: Any) -> Result:
         """Runs the job to its end. Ctrl-C, or an exception from the progress callback, cancels it."""
-        job = self.submit(*args, **fields)
+        job = self.submit(**given)
         try:
             ended = job.wait()
         except Unavailable:

@@ -9,36 +9,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from google.protobuf.message import Message
 
 from orrery import v1
 from orrery.connection import Connection
 from orrery.errors import InvalidInput, OrreryError
+from orrery.fields import parts
+from orrery.manifest import ManifestBuilder
 from orrery.progress import Progress, ProgressCallback
-from orrery.references import add_references
 
 _PIECE_BYTES = 1 << 20
 _LARGEST_INLINE_FILE = 32 << 10
 _MOST_INLINE_BYTES = 256 << 10
 _LEAST_BYTES_IN_PLACE = 16 << 20
 _REPORT_EVERY_S = 0.1
-
-Wanted = TypeVar("Wanted", bound=Message)
-
-
-def _find(message: Message, wanted: type[Wanted]) -> Iterator[Wanted]:
-    """Every message of that type, at any depth."""
-    if isinstance(message, wanted):
-        yield message
-    for field, value in message.ListFields():
-        if field.message_type is None:
-            continue
-        is_map = field.message_type.GetOptions().map_entry
-        for child in [value] if isinstance(value, Message) else value.values() if is_map else value:
-            if isinstance(child, Message):
-                yield from _find(child, wanted)
+_MOST_ROUNDS = 32
 
 
 @dataclass
@@ -53,8 +40,8 @@ class _Upload:
 
 def _leave_in_place(request: Message) -> None:
     """A graph's files can be larger than the store has room for."""
-    jobs = [*_find(request, v1.GnnImportRequest), *_find(request, v1.GnnVerifyRequest)]
-    files = [file for job in jobs for file in _find(job, v1.InputFile)]
+    jobs = [*parts(request, v1.GnnImportRequest), *parts(request, v1.GnnVerifyRequest)]
+    files = [file for job in jobs for file in parts(job, v1.InputFile)]
     files = [file for file in files if file.WhichOneof("source") is None and os.path.isfile(file.name)]
     if sum(os.path.getsize(file.name) for file in files) < _LEAST_BYTES_IN_PLACE:
         return
@@ -67,11 +54,13 @@ def _stage(request: Message) -> dict[str, _Upload]:
     """Puts a few small files inside the request, which saves two calls, and the hash of each other one."""
     uploads = {}
     room = _MOST_INLINE_BYTES
-    for simulation in list(_find(request, v1.SimulateRequest)):
-        add_references(simulation)
-    for file in _find(request, v1.InputFile):
+    hashes: dict[str, str] = {}  # by path, so that each file is hashed once
+    for file in parts(request, v1.InputFile):
         source = file.WhichOneof("source")
         if source in ("sha256", "server_path"):
+            continue
+        if source is None and file.name in hashes:
+            file.sha256 = hashes[file.name]
             continue
         if source is None and os.path.isfile(file.name):
             upload = _Upload(file.name, None, os.path.getsize(file.name))
@@ -88,6 +77,8 @@ def _stage(request: Message) -> dict[str, _Upload]:
                     digest.update(piece)
                 file.sha256 = digest.hexdigest()
                 uploads[file.sha256] = upload
+                if source is None:
+                    hashes[file.name] = file.sha256
     return uploads
 
 
@@ -142,7 +133,26 @@ def _unreadable(error: OSError) -> InvalidInput:
     return InvalidInput(f"cannot read {error.filename or 'an input'}: {error.strerror}")
 
 
-def send_files(connection: Connection, request: Message, report: ProgressCallback) -> None:
+def send_files(connection: Connection, request: v1.JobRequest, report: ProgressCallback) -> None:
+    """Sends the request's files, and gives it a manifest of those that its paths name."""
+    builder = ManifestBuilder(request)
+    _send(connection, request, report)
+    for _ in range(_MOST_ROUNDS):
+        question = v1.FindInputsRequest(request=request)
+        missing = connection.call("JobService/FindInputs", question, v1.FindInputsResponse)
+        if not missing.ByteSize():
+            return
+        contents = v1.Manifest()
+        for path in missing.search:
+            builder.search(path, request.manifest)
+        for path in missing.read:
+            builder.read(path, contents)
+        _send(connection, contents, report)
+        request.manifest.MergeFrom(contents)
+    raise OrreryError("the server keeps asking for files")
+
+
+def _send(connection: Connection, request: Message, report: ProgressCallback) -> None:
     """Makes every InputFile of `request` one that the server can read, and sends only what it lacks."""
     try:
         if connection.is_private:

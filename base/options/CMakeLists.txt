@@ -1,0 +1,1 @@
+orrery_library(options PUBLIC command_line wire)

@@ -1,0 +1,1 @@
+orrery_library(server_execution PUBLIC server core storage wire)

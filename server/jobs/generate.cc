@@ -1,0 +1,8 @@
+#include "engine/training/training.h"
+#include "server/jobs/engine_kind.h"
+
+namespace orrery::server {
+
+const JobKindRow kGenerateRow("generate", [] { return EngineKind(training::Generate); });
+
+}  // namespace orrery::server

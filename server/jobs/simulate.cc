@@ -1,0 +1,8 @@
+#include "engine/simulate/simulate.h"
+#include "server/jobs/engine_kind.h"
+
+namespace orrery::server {
+
+const JobKindRow kSimulateRow("simulate", [] { return EngineKind(simulate::Simulate); });
+
+}  // namespace orrery::server

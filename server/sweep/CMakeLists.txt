@@ -1,0 +1,1 @@
+orrery_library(server_sweep PUBLIC server_execution)

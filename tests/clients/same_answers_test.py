@@ -1,0 +1,141 @@
+"""The CLI, Python and a bare gRPC call get the same results and errors from the same folders and configs."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import grpc
+import pytest
+from conftest import EXAMPLES, run
+
+import orrery
+from orrery import v1
+
+STAR = "5 1 4\n4\n" + "".join(f"{host} 4 10Gbps 1us 0\n" for host in range(4))
+BARRIER = {"collective": "all_reduce", "size": "4KiB"}
+
+# The options, and the world of the result or a part of the error.
+TABLE = [
+    ({"workload": "kineto"}, 2),
+    ({"workload": "kineto", "virtual_world": 8, "phys_topo": "switch:8"}, 8),
+    ({"workload": "et"}, 2),
+    ({"workload": "et/et.cifar10", "phys_topo": "lab/star.txt", "virtual_world": 4}, 4),
+    ({"workload": "two_tags", "model_tag": "cifar10"}, 2),
+    ({"workload": "two_tags"}, "holds several workloads"),
+    ({"workload": "two_tags", "model_tag": "third"}, "its tags are: cifar10, other"),
+    ({"workload": "gap"}, "the file of rank 0 is missing"),
+    ({"workload": "half_written"}, "et.cifar10.1.et"),
+    ({"workload": "empty"}, "holds no Chakra files"),
+    ({"workload": "absent"}, "there is no workload at absent"),
+    ({**BARRIER, "network": "lab/config.txt"}, 4),
+    ({**BARRIER, "network": "lab/lost.txt"}, "gone.txt"),
+    ({"model": "llama3-8b", "cluster": "dgx-h100", "gpus": 8, "tp": 8, "global_batch": 8}, 8),
+    ({"model": "llama3-8b", "cluster": "dgx-h100", "gpus": 8, "tp": "many"}, "many"),
+]
+
+
+def write(path, content):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def make_folders(client):
+    shutil.copytree(EXAMPLES / "traces/cifar10", "kineto")
+    client.trace_convert.submit(traces="kineto").download("et")
+    ranks = [Path(f"et/et.cifar10.{rank}.et").read_bytes() for rank in range(2)]
+    for rank, content in enumerate(ranks):
+        write(f"two_tags/et.cifar10.{rank}.et", content)
+        write(f"two_tags/et.other.{rank}.et", content)
+        write(f"half_written/et.cifar10.{rank}.et", content[: len(content) // (rank + 1) - rank])
+    write("gap/et.cifar10.1.et", ranks[1])
+    write("empty/notes.txt", "")
+    write("lab/star.txt", STAR)
+    write("lab/config.txt", "TOPOLOGY_FILE star.txt\n")
+    write("lab/lost.txt", "TOPOLOGY_FILE gone.txt\n")
+
+
+def words(options):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+
+def by_cli(address, options):
+    command = ["orrery", "--server", address, "--json", "simulate", *words(options)]
+    done = subprocess.run(command, text=True, capture_output=True, check=False)
+    if done.returncode != 0:
+        return done.stderr.split("error: ", 1)[1].strip()
+    result = json.loads(done.stdout)
+    return result["world"], int(result["wall_ns"])
+
+
+def by_python(client, options):
+    try:
+        result = client.simulate(**options)
+    except orrery.InvalidInput as error:
+        return str(error)
+    return result.world, result.wall_ns
+
+
+def by_grpc(channel, options):
+    """Knows no rule: it sends every file that it has."""
+    files = [{"name": str(path), "content": path.read_bytes()} for path in Path().rglob("*") if path.is_file()]
+    request = v1.RunJobRequest(request={"simulate": {}, "options": words(options), "manifest": {"files": files}})
+    try:
+        reply = channel.unary_unary("/orrery.v1.JobService/RunJob")(request.SerializeToString())
+    except grpc.RpcError as error:
+        return error.details()
+    result = v1.RunJobResponse.FromString(reply).result.simulate
+    return result.world, result.wall_ns
+
+
+@pytest.mark.filterwarnings("ignore::orrery.OrreryWarning")
+def test_every_client_gets_the_same_answer(start_server, monkeypatch):
+    address = start_server("--insecure").address
+    Path("work").mkdir()
+    monkeypatch.chdir("work")
+    with orrery.Client(address) as client, grpc.insecure_channel(address) as channel:
+        make_folders(client)
+        for options, expected in TABLE:
+            answer = by_grpc(channel, options)
+            assert expected in answer if isinstance(expected, str) else answer[0] == expected, (options, answer)
+            assert by_python(client, options) == answer, options
+            assert by_cli(address, options) == answer, options
+            shutil.rmtree("runs", ignore_errors=True)
+
+
+def test_a_job_can_be_found_described_and_reported(client, server):
+    result = client.simulate(**BARRIER, phys_topo="switch:4")
+    with pytest.raises(orrery.InvalidInput):
+        client.topology(fabric="switch:none")
+    job = orrery.job_of(result)
+    assert job.request().collective.size_bytes == 4096
+    assert "stdout.log" in job.artifacts()
+    assert [one.id for one in client.jobs(kind="simulate", state="succeeded")] == [job.id]
+    assert list(client.jobs(kind="simulate", state="failed")) == []
+    assert "&lt;html" in result._repr_html_()
+    assert list(result.to_pandas("ranks")["wall_ns"]) == [rank.wall_ns for rank in result.ranks]
+    printed = run("orrery", "--server", server.address, "topology", "switch:4")
+    assert f"Job {next(client.jobs()).id}\n" in printed
+
+
+def test_the_server_makes_a_sweeps_points(client):
+    vary = {"size": ["1MiB", "2MiB"], "phys_topo": ["switch:2", "switch:4"]}
+    table = client.sweep(vary=vary, simulate={"collective": "all_reduce"}).to_pandas()
+    assert list(zip(table["size"], table["phys-topo"], strict=True)) == [
+        (size, fabric) for size in vary["size"] for fabric in vary["phys_topo"]
+    ]
+    alone = client.simulate(collective="all_reduce", size="2MiB", phys_topo="switch:4")
+    assert table["step_ms"].iloc[-1] == pytest.approx(alone.step_ms)
+
+
+def test_a_server_gets_no_file_that_the_user_did_not_name():
+    write("lab/config.txt", "TOPOLOGY_FILE star.txt\n")
+    write("lab/star.txt", STAR)
+    write("lab/secret.txt", "")
+    builder = orrery.manifest.ManifestBuilder(v1.SimulateRequest(network=orrery.file("lab/config.txt")))
+    manifest = v1.Manifest()
+    builder.read("lab/star.txt", manifest)
+    for ask, path in [(builder.read, "lab/secret.txt"), (builder.search, "lab/.."), (builder.read, ".ssh/star.txt")]:
+        with pytest.raises(orrery.AccessDenied):
+            ask(path, manifest)
+    assert [file.name for file in manifest.files] == ["lab/star.txt"]
