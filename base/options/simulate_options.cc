@@ -158,7 +158,7 @@ void DeclareNetworkModel(Command& command, Simulation& options) {
   Request& request = options.request;
   command.Section("Model");
   command.Option("--backend", "analytical|flow|packet",
-                 "The network model [analytical for a cluster or YAML, else flow]",
+                 "The network model [follows from the inputs]",
                  Word(request, &Request::mutable_backend));
   command.Flag("--congestion-aware", "Make the analytical network queue messages on each link",
                [&request](bool on) { request.set_congestion_aware(on); });
@@ -170,10 +170,12 @@ void DeclareNetworkModel(Command& command, Simulation& options) {
                  Word(request, &Request::mutable_nccl_algo));
   command.Option("--nccl-proto", "LIST", "As NCCL_PROTO: LL, LL128, Simple",
                  Word(request, &Request::mutable_nccl_proto));
-  command.Flag("--no-shortcuts", "Simulate every rank, reuse no earlier result, and move each packet alone",
+  command.Flag("--no-shortcuts", "Simulate every rank, reuse no earlier result, and move every packet",
                [&request](bool on) { request.set_no_shortcuts(on); });
   command.Flag("--what-if", "Also rank upgrades of the hardware by the time that they save",
                [&request](bool on) { request.set_what_if(on); });
+  command.Option("--seeds", "N", "Give the mean and spread of so many draws of paths and timing [1; 5 for --what-if]",
+                 Field(request, &Request::set_seeds, ParseCount));
   command.Option("--max-events", "N", "Give up after this many events",
                  Field(request, &Request::set_max_events, ParseLargeCount));
 

@@ -22,6 +22,13 @@ class EventBudget {
     return status_.ok();
   }
 
+  // Counts a batch of events.
+  void Spend(uint64_t count) {
+    if (count == 0) return;
+    spent_ += count - 1;
+    if (Spend() && stop_.stop_requested()) Fail(absl::CancelledError("cancelled"));
+  }
+
   void Fail(const absl::Status& reason) { status_.Update(reason); }
 
   const absl::Status& status() const { return status_; }

@@ -21,6 +21,7 @@ class Tournament {
 
   int64_t earliest() const { return keys_[1] >> player_bits_; }
   uint32_t winner() const { return static_cast<uint32_t>(keys_[1]) & (leaves_ - 1); }
+  int64_t time_of(uint32_t player) const { return keys_[leaves_ + player] >> player_bits_; }
 
   // `time` must not be negative.
   void Set(uint32_t player, int64_t time) {

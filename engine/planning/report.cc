@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wire/planning_figures.h"
+#include "base/wire/spread.h"
 #include "engine/core/warnings.h"
 #include "engine/planning/planning.h"
 #include "engine/planning/report_charts.h"
@@ -59,10 +60,14 @@ Figures SpotAnswer(const v1::SpotResult& spot) {
 }
 
 Figures SimulationAnswer(const v1::SimulateResult& result) {
-  if (result.has_training()) return TrainingAnswer(result, result.step_ms());
   Figures figures = {
       {"step", FormatMillis(result.step_ms())}, {"GPUs", absl::StrCat(result.world())}, {"network", result.backend()}};
   if (result.has_prediction()) figures.emplace_back("likely range", RangeText(result.prediction()));
+  if (result.has_training()) figures = TrainingAnswer(result, result.step_ms());
+  if (result.spread().step_ms_size() > 1) {
+    figures.emplace_back("mean step", FormatMillis(result.spread().mean_ms()));
+    figures.emplace_back("over the seeds", RangeText(result.spread()));
+  }
   return figures;
 }
 
@@ -115,7 +120,8 @@ void AddSimulationDetails(const v1::SimulateResult& result, Page& page) {
   }
   std::vector<Lane> upgrades;
   for (const v1::Upgrade& upgrade : result.upgrades()) {
-    upgrades.push_back({upgrade.change(), Percent(upgrade.saving()), {{0, 100 * upgrade.saving(), ""}}});
+    const std::string saving = upgrade.within_spread() ? "no difference" : Percent(upgrade.saving());
+    upgrades.push_back({upgrade.change(), saving, {{0, 100 * upgrade.saving(), ""}}});
   }
   AddBars("What if", "% of the step saved", std::move(upgrades), page);
   AddMemoryChart(result.training(), page);
@@ -265,6 +271,34 @@ void AddWarnings(const v1::JobResult& result, Page& page) {
   }
 }
 
+// Says which differences between the steps of simulations are noise, or may be.
+void AddNoise(const std::vector<std::string>& labels, const std::vector<v1::JobResult>& results, Page& page) {
+  std::vector<std::pair<std::string_view, v1::Spread>> spreads;
+  std::vector<std::string_view> single;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const v1::SimulateResult* simulation = SimulationOf(results[i]);
+    if (simulation == nullptr) continue;
+    v1::Spread& spread = spreads.emplace_back(labels[i], simulation->spread()).second;
+    if (spread.step_ms_size() == 1) single.push_back(labels[i]);
+    if (simulation->has_spread()) continue;
+    spread.set_min_ms(simulation->step_ms());
+    spread.set_max_ms(simulation->step_ms());
+  }
+  for (auto one = spreads.begin(); one != spreads.end(); ++one) {
+    std::vector<std::string_view> alike;
+    for (auto other = one + 1; other != spreads.end(); ++other) {
+      const bool drawn = std::max(one->second.step_ms_size(), other->second.step_ms_size()) > 1;
+      if (drawn && Overlap(one->second, other->second)) alike.push_back(other->first);
+    }
+    if (alike.empty()) continue;
+    page.Paragraph(absl::StrCat("No difference beyond the spread over seeds between ", one->first,
+                                " and: ", absl::StrJoin(alike, "; "), "."));
+  }
+  if (spreads.size() < 2 || single.empty()) return;
+  page.Paragraph(
+      absl::StrCat("One draw only, so a difference may be noise; --seeds tells: ", absl::StrJoin(single, "; "), "."));
+}
+
 void AddComparison(const std::vector<std::string>& labels, const std::vector<v1::JobResult>& results, Page& page) {
   std::map<std::string, std::vector<Figures>> rows_by_first_figure;
   std::vector<Lane> steps;
@@ -279,6 +313,7 @@ void AddComparison(const std::vector<std::string>& labels, const std::vector<v1:
     if (results[i].has_spot()) spots.push_back(SpotBreakdown(results[i].spot().time(), label));
   }
   for (const auto& [figure, rows] : rows_by_first_figure) AddRows(rows, page);
+  AddNoise(labels, results, page);
   if (steps.size() > 1) AddBars("Steps side by side", "ms", std::move(steps), page);
   if (spots.size() > 1) AddBars("Runs side by side", "hours", std::move(spots), page);
 }

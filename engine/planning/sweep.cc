@@ -21,6 +21,11 @@ absl::Status Simulate(const v1::SimulateRequest& request, const JobContext& cont
   ASSIGN_OR_RETURN(const v1::SimulateResult result, simulate::Simulate(request, context));
   *row.mutable_warnings() = result.warnings();
   Add(row, "step_ms", result.step_ms());
+  if (request.seeds() > 1) {
+    Add(row, "mean_step_ms", result.spread().mean_ms());
+    Add(row, "min_step_ms", result.spread().min_ms());
+    Add(row, "max_step_ms", result.spread().max_ms());
+  }
   Add(row, "world", result.world());
   if (!result.has_training()) {
     Add(row, "wall_ns", static_cast<double>(result.wall_ns()));

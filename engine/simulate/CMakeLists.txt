@@ -1,1 +1,1 @@
-orrery_library(simulate PUBLIC calibration formats formats_chakra training PRIVATE cluster_output cluster_packet document)
+orrery_library(simulate PUBLIC calibration formats formats_chakra training PRIVATE cluster_output cluster_packet document wire)

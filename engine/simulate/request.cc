@@ -159,10 +159,12 @@ absl::StatusOr<Request> ReadRequest(const v1::SimulateRequest& message, const Jo
                   .max_events = message.max_events() > 0 ? message.max_events() : kDefaultMaxEvents,
                   .output = {.dry_run = message.dry_run(),
                              .what_if = message.what_if(),
+                             .seeds = message.seeds(),
                              .timeline = message.has_timeline(),
                              .timeline_ranks = {message.timeline().ranks().begin(), message.timeline().ranks().end()},
                              .queue_history = !message.no_queue_history(),
                              .echoed = message.overrides()}};
+  if (message.seeds() > kMostSeeds) return BadInput("--seeds is ", message.seeds(), ", and the limit is ", kMostSeeds);
   ASSIGN_OR_RETURN(request.workload, ReadWorkload(message, context, warnings));
   for (const v1::CalibrationReference& reference : message.calibrations()) {
     RETURN_IF_ERROR(

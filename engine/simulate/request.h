@@ -27,6 +27,7 @@ namespace orrery::simulate {
 using namespace cluster;  // NOLINT(google-build-using-namespace)
 
 inline constexpr double kLargestFactor = 1e6;  // of a scale or a slowdown
+inline constexpr uint32_t kMostSeeds = 1000;
 
 struct ChakraInput {
   std::vector<const v1::InputFile*> files;
@@ -101,6 +102,7 @@ struct NetworkRequest {
   bool sets_marking = false;                    // by a flag
   bool sprays = false;
   Backend backend = Backend::kAnalytical;
+  bool states_backend = false;
   bool congestion_aware = false;
   std::vector<SlowLink> slow_links;
 };
@@ -119,6 +121,7 @@ struct PolicyRequest {
 struct OutputRequest {
   bool dry_run = false;
   bool what_if = false;
+  uint32_t seeds = 0;  // 0 if not stated
   bool timeline = false;
   std::vector<Rank> timeline_ranks;  // empty for the workload's usual ones
   bool queue_history = true;

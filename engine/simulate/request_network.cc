@@ -81,11 +81,18 @@ absl::StatusOr<std::vector<Override>> GivenOverrides(const v1::SettingOverrides&
   return overrides;
 }
 
+bool HasControlOrFaults(const NetworkRequest& network) {
+  const Transport transport = TransportOf(network.config);
+  return transport.rate_control != RateControl::kNone || (network.fabric && transport.HasFaults(*network.fabric));
+}
+
 absl::StatusOr<Backend> ChooseBackend(const v1::SimulateRequest& message, std::span<const Override> overrides,
                                       const NetworkRequest& network) {
   const bool on_fabric = network.fabric || network.grid.empty();
   if (message.backend().empty()) {
-    if (!on_fabric || network.kind == NetworkKind::kCluster || message.congestion_aware()) return Backend::kAnalytical;
+    if (!on_fabric || message.congestion_aware()) return Backend::kAnalytical;
+    if (HasControlOrFaults(network)) return Backend::kPacket;
+    if (network.kind == NetworkKind::kCluster) return Backend::kAnalytical;
     const bool needs_packets =
         std::ranges::any_of(overrides, [](const Override& entry) { return entry.needs == Backend::kPacket; });
     return needs_packets ? Backend::kPacket : Backend::kFlow;
@@ -138,6 +145,11 @@ absl::Status ReadNetwork(const v1::SimulateRequest& message, FileSource& files, 
   NetworkRequest& network = request.network;
   RETURN_IF_ERROR(ReadLinks(message, files, network, warnings));
   ASSIGN_OR_RETURN(const std::vector<Override> overrides, GivenOverrides(message.overrides()));
+  for (const Override& entry : overrides) {
+    if (entry.key.empty() || network.is_measured()) continue;
+    RETURN_IF_ERROR(At(entry.flag, network.config.Set(entry.key, absl::StrCat(entry.value))));
+  }
+  network.states_backend = !message.backend().empty();
   ASSIGN_OR_RETURN(network.backend, ChooseBackend(message, overrides, network));
   if (network.is_measured()) {
     WarnOfLinkSettings(message, warnings);
@@ -148,9 +160,7 @@ absl::Status ReadNetwork(const v1::SimulateRequest& message, FileSource& files, 
   network.sets_marking = message.overrides().has_qcn();
   network.sprays = message.overrides().spray();
   for (const Override& entry : overrides) {
-    if (entry.key.empty()) continue;
-    RETURN_IF_ERROR(At(entry.flag, network.config.Set(entry.key, absl::StrCat(entry.value))));
-    if (network.backend < entry.needs)
+    if (!entry.key.empty() && network.backend < entry.needs)
       warnings.Add(entry.flag, " has no effect on the ", BackendName(network.backend), " network");
   }
   if (network.kind == NetworkKind::kDescribed && message.cluster().has_host_bits_per_second()) {

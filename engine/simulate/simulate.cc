@@ -15,6 +15,7 @@
 #include "engine/formats/ns3_logs.h"
 #include "engine/simulate/assess.h"
 #include "engine/simulate/resolve.h"
+#include "engine/simulate/seeds.h"
 #include "engine/simulate/what_if.h"
 
 namespace orrery::simulate {
@@ -57,19 +58,19 @@ absl::Status WriteLogs(const Scenario& scenario, const Outcome& outcome, Artifac
 }
 
 // `scenario` is the resolved one, with its trunks.
-absl::Status Run(const Resolved& resolved, const Scenario& scenario, const JobContext& context, Warnings& warnings,
-                 v1::SimulateResult& result) {
+absl::Status Report(const Resolved& resolved, const Scenario& scenario, Outcome outcome, const JobContext& context,
+                    Warnings& warnings, v1::SimulateResult& result) {
   const Request& request = resolved.request;
-  const SimulationOptions options{.max_events = request.max_events,
-                                  .traced_ranks = resolved.timeline_ranks,
-                                  .stop = context.stop,
-                                  .progress = [&](double fraction) { context.progress("simulating", fraction); }};
-  ASSIGN_OR_RETURN(Outcome outcome, RunSimulation(scenario, options, warnings));
   AddFigures(scenario, outcome, result);
   AddMetricsRow(
       {request.workload.tag, resolved.topo_desc, request.output.echoed, request.workload.Is<CollectiveInput>()},
       scenario, warnings, result);
   RETURN_IF_ERROR(resolved.source->AddFigures(request, scenario, outcome, context, result));
+  if (request.output.seeds > 0 || DependsOnDraw(scenario)) {
+    ASSIGN_OR_RETURN(*result.mutable_spread(),
+                     SpreadOver(SeedCount(request.output, scenario), scenario, result.step_ms(), request.max_events,
+                                context, "with other seeds"));
+  }
   if (request.output.what_if)
     RETURN_IF_ERROR(TryUpgrades(resolved.scenario, request.max_events, context, warnings, result));
   RETURN_IF_ERROR(WriteLogs(scenario, outcome, context.artifacts, warnings));
@@ -79,14 +80,49 @@ absl::Status Run(const Resolved& resolved, const Scenario& scenario, const JobCo
   return WriteTimeline(scenario.workload, std::move(outcome.spans), *writer);
 }
 
-absl::StatusOr<v1::SimulateResult> SimulateResolved(const Resolved& resolved, const JobContext& context) {
+// Whether the packet network is to run what the flow network cannot follow. Warns either way.
+bool HandsOver(const Request& request, const Scenario& scenario, const Outcome& flows, Warnings& warnings) {
+  if (!flows.unstable_rank) return false;
+  double bytes = 0;
+  for (const LinkOutcome& used : flows.links) bytes += used.from_switch ? 0 : used.bytes;
+  const double packets = bytes / static_cast<double>(scenario.transport.payload + kHeaderBytes + kAckBytes);
+  const bool hands_over = !request.network.states_backend && packets <= static_cast<double>(request.max_events);
+  warnings.Add("ranks are out of step, and a ring's messages pile up at rank ", *flows.unstable_rank,
+               ", where flows can be far off; ",
+               hands_over                       ? "so the packet network ran. --backend flow is quicker"
+               : request.network.states_backend ? "--backend packet is right there"
+                                                : "the packet network would have run, but needs a higher --max-events");
+  return hands_over;
+}
+
+absl::StatusOr<v1::SimulateResult> SimulateResolved(const v1::SimulateRequest& message, const Resolved& resolved,
+                                                    const JobContext& context) {
   const OutputRequest& output = resolved.request.output;
   Warnings warnings = resolved.warnings;
   v1::SimulateResult result = DescribeSetUp(resolved);
   ASSIGN_OR_RETURN(const Scenario scenario, WithTrunks(resolved.scenario));
   if (output.what_if && output.dry_run) warnings.Add("--what-if has no effect on a dry run");
-  RETURN_IF_ERROR(output.dry_run ? CheckRun(scenario, resolved.request.max_events)
-                                 : Run(resolved, scenario, context, warnings, result));
+  if (output.seeds > 0 && output.dry_run) warnings.Add("--seeds has no effect on a dry run");
+  if (output.dry_run) {
+    RETURN_IF_ERROR(CheckRun(scenario, resolved.request.max_events));
+  } else {
+    const SimulationOptions options{.max_events = resolved.request.max_events,
+                                    .traced_ranks = resolved.timeline_ranks,
+                                    .stop = context.stop,
+                                    .progress = [&](double fraction) { context.progress("simulating", fraction); },
+                                    .threads = context.threads};
+    ASSIGN_OR_RETURN(Outcome outcome, RunSimulation(scenario, options, warnings));
+    Warnings doubts;
+    if (HandsOver(resolved.request, scenario, outcome, doubts)) {
+      v1::SimulateRequest on_packets = message;
+      on_packets.set_backend(BackendName(Backend::kPacket));
+      ASSIGN_OR_RETURN(Resolved again, Resolve(on_packets, context));
+      again.warnings.AddAll(doubts.list());
+      return SimulateResolved(on_packets, again, context);
+    }
+    warnings.AddAll(doubts.list());
+    RETURN_IF_ERROR(Report(resolved, scenario, std::move(outcome), context, warnings, result));
+  }
   ASSIGN_OR_RETURN(const NamedTexts files, ConfigFiles(resolved));
   for (const auto& [name, content] : files) RETURN_IF_ERROR(context.artifacts.Write(name, content));
   warnings.CopyTo(result);
@@ -107,7 +143,7 @@ absl::Status CheckSize(const v1::FabricSource& fabric) {
 
 absl::StatusOr<v1::SimulateResult> Simulate(const v1::SimulateRequest& request, const JobContext& context) {
   ASSIGN_OR_RETURN(const Resolved resolved, Resolve(request, context));
-  return SimulateResolved(resolved, context);
+  return SimulateResolved(request, resolved, context);
 }
 
 absl::StatusOr<v1::CalibrateStepResult> CalibrateStep(const v1::CalibrateStepRequest& request,
@@ -124,7 +160,7 @@ absl::StatusOr<v1::CalibrateStepResult> CalibrateStep(const v1::CalibrateStepReq
   }
   v1::CalibrateStepResult result;
   v1::SimulateResult& simulation = *result.mutable_simulation();
-  ASSIGN_OR_RETURN(simulation, SimulateResolved(resolved, context));
+  ASSIGN_OR_RETURN(simulation, SimulateResolved(request.run(), resolved, context));
   const v1::StepCalibration& score = simulation.calibration();
   result.set_alpha_us(score.alpha_us());
   result.set_real_step_ms(score.real_step_ms());

@@ -10,43 +10,6 @@
 namespace orrery::simulate {
 namespace {
 
-// Within a small factor, which is all that the length of a train needs.
-double BytesSent(const Workload& workload) {
-  double total = 0;
-  std::vector<std::vector<const Op*>> senders;
-  for (const Graph& graph : workload.graphs) {
-    senders.emplace_back();
-    for (const Op& op : graph.ops()) {
-      if (op.is_exchange()) senders.back().push_back(&op);
-    }
-  }
-  for (const RankBinding& rank : workload.ranks) {
-    for (const Op* op : senders[rank.graph]) {
-      double copies = 1;
-      if (op->kind == OpKind::kCollective && op->collective == CollectiveKind::kAllReduce) copies = 2;
-      if (op->kind == OpKind::kCollective && Gathers(op->collective)) {
-        copies = static_cast<double>(workload.groups[rank.groups[op->role]].members.size());
-      }
-      total += copies * static_cast<double>(op->bytes);
-    }
-  }
-  return total;
-}
-
-// Trains are as short as keeps the run to seconds, and only for a run in which nothing reacts to single packets.
-uint32_t LongestTrain(const Scenario& scenario) {
-  constexpr double kAffordablePackets = 30e6;
-  constexpr double kLongestTrain = 64;
-  const Transport& transport = scenario.transport;
-  if (!scenario.shortcuts || scenario.workload.symmetric || transport.rate_control != RateControl::kNone ||
-      !transport.windowed || transport.switching.sprays || transport.ack_interval > transport.payload ||
-      transport.LosesPackets(*scenario.fabric)) {
-    return 1;
-  }
-  const double packets = BytesSent(scenario.workload) / static_cast<double>(transport.payload);
-  return static_cast<uint32_t>(std::min(1 + packets / kAffordablePackets, kLongestTrain));
-}
-
 void WarnOfIdleSettings(const NetworkRequest& network, const Transport& transport, Warnings& warnings) {
   const std::string& file = network.file;
   const Ns3Config& config = network.config;
@@ -124,7 +87,6 @@ absl::Status ResolvePackets(const NetworkRequest& network, Resolved& out) {
     return BadInput(network.file, ": LINK_DOWN names link ", down->a, "-", down->b, ", which ", fabric.source,
                     " does not have");
   }
-  transport.longest_train = LongestTrain(scenario);
   WarnOfIdleSettings(network, transport, out.warnings);
   WarnOfUnlistedRates(network.file, network.config, scenario, out.warnings);
   if (const Bytes taken = packet::PlanBuffers(fabric, transport).outgrown_bytes; taken > 0) {

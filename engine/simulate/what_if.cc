@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/status.h"
+#include "base/wire/spread.h"
 #include "engine/cluster/fabric/domains.h"
+#include "engine/simulate/seeds.h"
 
 namespace orrery::simulate {
 namespace {
@@ -85,23 +86,24 @@ absl::Status TryUpgrades(const Scenario& scenario, uint64_t max_events, const Jo
                          v1::SimulateResult& result) {
   if (scenario.measured)
     warnings.Add("--what-if cannot change a measured network; describe one with --phys-topo or --cluster");
-  std::set<std::pair<double, std::string>> steps;
+  const uint32_t seeds = std::max(1, result.spread().step_ms_size());
+  const double own_ms = seeds > 1 ? result.spread().mean_ms() : result.step_ms();
+  std::map<std::pair<double, std::string>, v1::Spread> steps;
   for (const Upgrade& upgrade : UpgradesOf(scenario)) {
     Scenario changed = scenario;
     upgrade.apply(changed);
     ASSIGN_OR_RETURN(changed, WithTrunks(std::move(changed)));
-    const SimulationOptions options{.max_events = max_events, .stop = context.stop, .progress = [&](double fraction) {
-                                      context.progress("with " + upgrade.name, fraction);
-                                    }};
-    Warnings repeated;
-    ASSIGN_OR_RETURN(const Outcome outcome, RunSimulation(changed, options, repeated));
-    steps.emplace(StepNanos(changed, outcome) / 1e6, upgrade.name);
+    ASSIGN_OR_RETURN(const v1::Spread spread,
+                     SpreadOver(seeds, changed, std::nullopt, max_events, context, "with " + upgrade.name));
+    steps[{spread.mean_ms(), upgrade.name}] = spread;
   }
-  for (const auto& [ms, name] : steps) {
+  for (const auto& [step, spread] : steps) {
     v1::Upgrade& upgrade = *result.add_upgrades();
-    upgrade.set_change(name);
-    upgrade.set_step_ms(ms);
-    upgrade.set_saving(result.step_ms() > 0 ? 1 - ms / result.step_ms() : 0);
+    upgrade.set_change(step.second);
+    upgrade.set_step_ms(spread.mean_ms());
+    if (seeds > 1) *upgrade.mutable_spread() = spread;
+    upgrade.set_within_spread(seeds > 1 && Overlap(spread, result.spread()));
+    upgrade.set_saving(own_ms > 0 && !upgrade.within_spread() ? 1 - spread.mean_ms() / own_ms : 0);
   }
   return absl::OkStatus();
 }

@@ -31,6 +31,7 @@ v1::TimingModel TableOf(const std::vector<SimulatedStep>& steps, auto value_of) 
 
 absl::StatusOr<v1::SimulateResult> SimulateWorld(v1::SimulateRequest request, int world, const JobContext& context) {
   request.clear_what_if();
+  request.clear_seeds();
   if (request.fabric().has_spec()) {
     request.mutable_fabric()->set_spec(
         absl::StrReplaceAll(request.fabric().spec(), {{"{world}", absl::StrCat(world)}}));
@@ -72,6 +73,7 @@ absl::StatusOr<std::vector<SimulatedStep>> SimulateSizes(RequestFor request_for,
 
 absl::Status CheckStepRequest(const v1::SimulateRequest& request, Warnings& warnings) {
   if (request.what_if()) warnings.Add("--what-if has no effect on a simulated step time");
+  if (request.seeds() > 0) warnings.Add("--seeds has no effect on a simulated step time");
   if (request.virtual_world() == 0 && request.collective().world() == 0 && !request.dry_run() &&
       !request.has_timeline())
     return absl::OkStatus();

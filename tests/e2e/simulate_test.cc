@@ -64,6 +64,8 @@ TEST_F(SimulateCommand, FlagsReachTheEngine) {
   EXPECT_NE(with("--conventions physical").wall_ns(), plain.wall_ns());
   EXPECT_NEAR(with("--et-iters 2").step_ms(), plain.wall_ns() / 2e6, 1e-6);
   EXPECT_EQ(with("--backend analytical").backend(), "analytical");
+  EXPECT_EQ(with("--seeds 3").spread().step_ms_size(), 3);
+  EXPECT_THAT(box.Orrery("simulate --workload et --seeds 3").out, HasSubstr("over 3 seeds"));
   EXPECT_EQ(with("--no-shortcuts").effort().reused_bursts(), 0);
   EXPECT_THAT(box.Orrery("simulate --workload et --max-events 3"), Exits(2, "events"));
 }

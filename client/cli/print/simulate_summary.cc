@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wire/spread.h"
 #include "client/cli/print/summary.h"
 #include "client/cli/print/terminal.h"
 #include "orrery/v1/simulate.pb.h"
@@ -156,12 +157,20 @@ std::string Packets(const v1::SimulateResult& result) {
   return rows.size() == 1 ? counts : absl::StrCat(counts, "\nMost congested links\n", Table("lrrrrl", rows));
 }
 
+std::string Draws(const v1::SimulateResult& result) {
+  return result.has_spread() ? absl::StrCat("  The step: ", SpreadText(result.spread()), "\n") : "";
+}
+
 std::string Upgrades(const v1::SimulateResult& result) {
-  Rows rows = {{"with", "step", "saves"}};
+  const bool drawn = result.spread().step_ms_size() > 1;
+  Rows rows = {{"with", drawn ? "mean step" : "step", "saves"}};
+  if (drawn) rows[0].emplace_back("over the seeds");
   for (const v1::Upgrade& upgrade : result.upgrades()) {
-    rows.push_back({upgrade.change(), FormatNanos(upgrade.step_ms() * 1e6), Percent(upgrade.saving())});
+    rows.push_back({upgrade.change(), FormatNanos(upgrade.step_ms() * 1e6),
+                    upgrade.within_spread() ? "no difference" : Percent(upgrade.saving())});
+    if (drawn) rows.back().push_back(RangeText(upgrade.spread()));
   }
-  return rows.size() == 1 ? "" : "\nWhat if\n" + Table("lrr", rows);
+  return rows.size() == 1 ? "" : "\nWhat if\n" + Table(drawn ? "lrrr" : "lrr", rows);
 }
 
 std::string Settings(const v1::SimulateResult& result) {
@@ -176,11 +185,11 @@ std::string Summary(const v1::SimulateResult& result) {
   if (result.dry_run()) return Settings(result) + Summary(result.layout());
   if (result.has_training()) {
     return absl::StrCat(result.has_run() ? Summary(result.run()) + "\n" : "", Time(result.wall_ns()), " a step on ",
-                        Counted(result.world(), "GPU"), ", ", result.backend(), " network\n",
+                        Counted(result.world(), "GPU"), ", ", result.backend(), " network\n", Draws(result),
                         Summary(result.training()), result.has_prediction() ? Summary(result.prediction()) : "",
                         BusiestLinks(result), Packets(result), Upgrades(result));
   }
-  return absl::StrCat(Answer(result), Summary(result.layout()),
+  return absl::StrCat(Answer(result), Draws(result), Summary(result.layout()),
                       result.has_prediction() ? Summary(result.prediction()) : "", Upgrades(result), RankTimes(result),
                       CriticalPath(result), Collectives(result), BusiestLinks(result), Packets(result));
 }

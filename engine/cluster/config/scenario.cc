@@ -6,6 +6,7 @@
 
 #include "engine/cluster/fabric/trunks.h"
 #include "engine/cluster/routing/ecmp_router.h"
+#include "engine/core/random.h"
 
 namespace orrery::cluster {
 namespace {
@@ -49,6 +50,22 @@ absl::StatusOr<Scenario> WithTrunks(Scenario scenario) {
     scenario.slow_links = SlowTrunks(scenario, first_twins, trunks);
   }
   fabric.cables = std::move(trunks);
+  return scenario;
+}
+
+Scenario Redrawn(Scenario scenario, uint32_t seed) {
+  // 40 cm of fibre, and never enough to matter by itself.
+  constexpr double kMostJitterNs = 2;
+  constexpr double kMostJitterShare = 0.002;
+  if (seed == 0) return scenario;
+  scenario.seed = seed;
+  Random random(seed);
+  const auto jitter = [&](double& ns) {
+    ns += (2 * random.Uniform() - 1) * std::min(kMostJitterNs, kMostJitterShare * ns);
+  };
+  for (NetworkDimension& dimension : scenario.grid) jitter(dimension.latency_ns);
+  if (!scenario.fabric) return scenario;
+  for (Cable& cable : scenario.fabric->cables) jitter(cable.delay_ns);
   return scenario;
 }
 

@@ -59,10 +59,15 @@ struct Scenario {
   bool congestion_aware = false;
   bool shortcuts = true;
   bool queue_history = true;  // the packet network keeps one
+  uint32_t seed = 0;          // of ECMP's hashes and the packet network's random draws; 0 gives ns-3's hashes
 };
 
 // Joins the twin switches that the scenario's traffic is spread over, and moves its slow links to the trunks. Packets
 // are sprayed over the real switches instead. Fails if a slow link does not exist.
 absl::StatusOr<Scenario> WithTrunks(Scenario scenario);
+
+// Another draw of what nobody controls in a real cluster: the seed, and the last nanoseconds of each link's latency,
+// which break the perfect step of ranks. Seed 0 changes nothing.
+Scenario Redrawn(Scenario scenario, uint32_t seed);
 
 }  // namespace orrery::cluster

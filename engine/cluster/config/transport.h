@@ -99,13 +99,11 @@ struct Transport {
   RateTuning tuning;
   Faults faults;
 
-  // A shortcut: so many packets of a message may travel as one.
-  uint32_t longest_train = 1;
-
   // An empty message still takes one.
   Bytes PacketsFor(Bytes bytes) const { return std::max<Bytes>(1, (bytes + payload - 1) / payload); }
 
   bool LosesPackets(const Fabric& fabric) const;
+  bool HasFaults(const Fabric& fabric) const { return LosesPackets(fabric) || faults.nic_stalls > 0; }
 
   uint32_t telemetry_bytes() const;
   uint32_t header_bytes() const { return kHeaderBytes + telemetry_bytes(); }

@@ -75,7 +75,8 @@ struct TrafficTotals {
   std::vector<LinkTraffic> links;
   std::shared_ptr<const PacketActivity> packets;  // only from the packet network
   FlowDoubts doubts;
-  uint64_t lifted_limits = 0;  // collectives whose chunks would otherwise have waited for each other for ever
+  std::optional<NodeId> convoy_rank;  // the first at which steps of one chunk caught up with each other
+  uint64_t lifted_limits = 0;         // collectives whose chunks would otherwise have waited for each other for ever
 };
 
 // Not thread-safe.

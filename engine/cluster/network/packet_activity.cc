@@ -36,7 +36,8 @@ void PacketActivity::Blame(const Culprit& culprit, double byte_ns) {
 void PacketActivity::Append(const PacketActivity& later, Nanos offset) {
   data_packets += later.data_packets;
   retransmissions += later.retransmissions;
-  longest_train = std::max(longest_train, later.longest_train);
+  skipped_packets += later.skipped_packets;
+  reused_transients += later.reused_transients;
   unrecorded_messages += later.unrecorded_messages;
   unrecorded_pauses += later.unrecorded_pauses;
   for (MessageRecord message : later.messages) {
@@ -61,7 +62,7 @@ void PacketActivity::Append(const PacketActivity& later, Nanos offset) {
 
 size_t PacketActivity::Footprint() const {
   return sizeof(*this) + messages.capacity() * sizeof(MessageRecord) + pauses.capacity() * sizeof(PauseRecord) +
-         2 * queues.size() * sizeof(QueueHistory::Sample) + links.capacity() * sizeof(*links.begin()) +
+         queues.Footprint() + links.capacity() * sizeof(*links.begin()) +
          queued_byte_ns.capacity() * sizeof(*queued_byte_ns.begin());
 }
 

@@ -36,6 +36,9 @@ struct LinkCongestion {
   uint64_t drops = 0;
 };
 
+// Settled rates are skipped for at most so many times as long as they have been watched.
+inline constexpr double kMostSkippedShare = 64;
+
 // Of each kind; those beyond are only counted.
 inline constexpr size_t kMostRecords = 1'000'000;
 
@@ -54,7 +57,8 @@ struct PacketActivity {
 
   uint64_t data_packets = 0;  // retransmissions included
   uint64_t retransmissions = 0;
-  uint32_t longest_train = 1;
+  uint64_t skipped_packets = 0;  // of the data packets, in steady states
+  uint64_t reused_transients = 0;
   uint64_t unrecorded_messages = 0;
   uint64_t unrecorded_pauses = 0;
   std::vector<MessageRecord> messages;

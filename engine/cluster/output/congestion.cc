@@ -40,7 +40,6 @@ void AddFlows(const PacketActivity& activity, LinkId link, v1::CongestedLink& en
 void ReportCongestion(const Scenario& scenario, const PacketActivity& activity, Nanos wall, v1::PacketReport& report) {
   report.set_data_packets(activity.data_packets);
   report.set_retransmissions(activity.retransmissions);
-  report.set_longest_train(activity.longest_train);
   if (scenario.queue_history) report.set_queue_interval_ns(activity.queues.interval());
   std::vector<std::tuple<int64_t, double, Nanos, LinkId>> ranking;
   for (const auto& [link, congestion] : activity.links) {

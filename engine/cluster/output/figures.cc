@@ -103,6 +103,8 @@ void AddFigures(const Scenario& scenario, const Outcome& outcome, v1::SimulateRe
   result.mutable_effort()->set_events(outcome.events);
   result.mutable_effort()->set_messages(outcome.messages);
   result.mutable_effort()->set_reused_bursts(outcome.reused_bursts);
+  result.mutable_effort()->set_skipped_packets(outcome.skipped_packets);
+  result.mutable_effort()->set_reused_transients(outcome.reused_transients);
 }
 
 }  // namespace orrery::cluster

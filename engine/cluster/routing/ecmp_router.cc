@@ -16,8 +16,9 @@ constexpr size_t kMostVisits = size_t{1} << 23;
 
 }  // namespace
 
-EcmpRouter::EcmpRouter(const Fabric& fabric, std::pair<NodeId, NodeId> cut)
+EcmpRouter::EcmpRouter(const Fabric& fabric, std::pair<NodeId, NodeId> cut, uint32_t seed)
     : fabric_(fabric),
+      salt_(seed == 0 ? 0 : Murmur3({seed}, 0)),
       switches_next_to_(fabric.node_count()),
       hosts_next_to_(fabric.node_count()),
       first_switch_(fabric.rank_capacity()),
@@ -60,7 +61,7 @@ absl::Status EcmpRouter::Route(const FlowLabel& label, std::vector<LinkId>& path
     }
     const bool hashed = choices_.size() > 1 && label.source_port != kFirstPath;
     const auto count = static_cast<uint32_t>(choices_.size());
-    uint32_t choice = hashed ? EcmpHash(label, IsSwitch(at) ? at : kHostHashSeed) % count : 0;
+    uint32_t choice = hashed ? EcmpHash(label, (IsSwitch(at) ? at : kHostHashSeed) ^ salt_) % count : 0;
     if (turn > 0 && IsSwitch(at)) choice = (choice + std::exchange(turn, turn / count)) % count;
     path.push_back(choices_[choice]);
   }

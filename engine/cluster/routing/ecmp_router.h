@@ -19,8 +19,9 @@ inline LinkId Opposite(LinkId link) { return link ^ 1; }
 
 class EcmpRouter final : public Router {
  public:
-  // `fabric` must outlive the router. No route takes the cable `cut`, whose links keep their ids.
-  explicit EcmpRouter(const Fabric& fabric, std::pair<NodeId, NodeId> cut = {});
+  // `fabric` must outlive the router. No route takes the cable `cut`, whose links keep their ids. Each `seed`
+  // gives other hashes.
+  explicit EcmpRouter(const Fabric& fabric, std::pair<NodeId, NodeId> cut = {}, uint32_t seed = 0);
 
   absl::Status Route(const FlowLabel& label, std::vector<LinkId>& path) override;
   bool has_choices() const override { return has_choices_; }
@@ -59,6 +60,7 @@ class EcmpRouter final : public Router {
   void FindChoices(NodeId at, NodeId destination);
 
   const Fabric& fabric_;
+  uint32_t salt_;
   // By node, in descending order of neighbour.
   std::vector<std::vector<Neighbour>> switches_next_to_;
   std::vector<std::vector<Neighbour>> hosts_next_to_;

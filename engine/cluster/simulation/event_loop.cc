@@ -46,7 +46,7 @@ class Simulation {
     if (interconnect.model != nullptr) {
       priced_.emplace(*interconnect.model, workload_);
     } else {
-      traffic_.emplace(scenario, *interconnect.router, budget_);
+      traffic_.emplace(scenario, *interconnect.router, budget_, options.threads);
     }
   }
 
@@ -270,8 +270,11 @@ class Simulation {
     outcome_.messages = traffic_->messages_sent();
     outcome_.reused_bursts = finished.reused;
     WarnWherePacketsMatter(scenario_, router, finished.flow_doubts, warnings_);
-    if (outcome_.packets)
-      WarnOfPacketRun(scenario_, router, *outcome_.packets, outcome_.critical_path.end(), warnings_);
+    outcome_.unstable_rank = UnstableRank(scenario_, finished.convoy_rank, outcome_.collectives);
+    if (!outcome_.packets) return;
+    outcome_.skipped_packets = outcome_.packets->skipped_packets;
+    outcome_.reused_transients = outcome_.packets->reused_transients;
+    WarnOfPacketRun(scenario_, router, *outcome_.packets, outcome_.critical_path.end(), warnings_);
   }
 
   void WarnOfRescues() {

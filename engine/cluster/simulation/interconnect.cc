@@ -13,7 +13,7 @@ namespace {
 absl::StatusOr<std::unique_ptr<Router>> MakeRouter(const Scenario& scenario) {
   std::unique_ptr<Router> router;
   if (scenario.fabric) {
-    router = std::make_unique<EcmpRouter>(*scenario.fabric);
+    router = std::make_unique<EcmpRouter>(*scenario.fabric, std::pair<NodeId, NodeId>(), scenario.seed);
   } else {
     const bool uncongested = scenario.backend == Backend::kAnalytical && !scenario.congestion_aware;
     router = std::make_unique<GridRouter>(scenario.grid, uncongested && scenario.conventions.lowest_dimension_only);

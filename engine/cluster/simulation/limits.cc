@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "engine/cluster/collective/plan.h"
+#include "engine/cluster/network/packet_activity.h"
 #include "engine/cluster/simulation/op_timing.h"
 #include "engine/cluster/simulation/outcome.h"
 #include "engine/cluster/simulation/stall_report.h"
@@ -14,7 +15,10 @@ namespace {
 // The events that a network needs at least for one exchange.
 double EventsOf(const Scenario& scenario, double messages, double bytes) {
   if (scenario.backend != Backend::kPacket) return messages;
-  return std::max(messages, bytes / static_cast<double>(scenario.transport.payload) / scenario.transport.longest_train);
+  // An exact period may be skipped for longer, but cannot be counted on.
+  const bool skips = scenario.shortcuts && !scenario.transport.HasFaults(*scenario.fabric);
+  return std::max(messages,
+                  bytes / static_cast<double>(scenario.transport.payload) / (skips ? 1 + kMostSkippedShare : 1));
 }
 
 absl::StatusOr<double> EventsOfCollective(const Scenario& scenario, Planner& planner, GroupId group, const Op& op) {

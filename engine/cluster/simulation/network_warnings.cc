@@ -22,14 +22,19 @@ void WarnWherePacketsMatter(const Scenario& scenario, const Router& router, cons
   }
 }
 
+std::optional<Rank> UnstableRank(const Scenario& scenario, std::optional<Rank> convoy_rank,
+                                 std::span<const CollectiveOutcome> collectives) {
+  const auto drifted = [](const CollectiveOutcome& collective) {
+    return collective.first_start < collective.last_start;
+  };
+  const bool unstable =
+      scenario.fabric && scenario.backend == Backend::kFlow && std::ranges::any_of(collectives, drifted);
+  return unstable ? convoy_rank : std::nullopt;
+}
+
 void WarnOfPacketRun(const Scenario& scenario, const Router& router, const PacketActivity& activity, Nanos wall,
                      Warnings& warnings) {
   const Transport& transport = scenario.transport;
-  if (activity.longest_train > 1) {
-    warnings.Add("this run is long, so up to ", activity.longest_train,
-                 " packets moved as one; large collectives then differ by a few per cent, small ones on a torus by "
-                 "more. --no-shortcuts moves each packet alone");
-  }
   if (scenario.nccl && scenario.fabric->domain.wiring == DomainWiring::kPcie) {
     warnings.Add("the packet network runs PCIe as if it were Ethernet, which is slower; --backend flow does not");
   }

@@ -121,6 +121,11 @@ struct Outcome {
   uint64_t events = 0;
   uint64_t messages = 0;
   uint64_t reused_bursts = 0;
+  uint64_t skipped_packets = 0;
+  uint64_t reused_transients = 0;
+
+  // Only from the flow network: a rank at which it has met what it cannot follow. See UnstableRank().
+  std::optional<Rank> unstable_rank;
 };
 
 }  // namespace orrery::cluster

@@ -58,6 +58,15 @@ absl::Status CheckRun(const Scenario& scenario, uint64_t max_events) {
   return scenario.workload.symmetric ? absl::OkStatus() : CheckLimits(scenario, interconnect, max_events);
 }
 
+bool DependsOnDraw(const Scenario& scenario) {
+  if (scenario.measured) return false;
+  if (scenario.fabric && HasEqualPaths(*scenario.fabric)) return true;
+  if (!scenario.nccl) return scenario.backend != Backend::kAnalytical;
+  const Transport& transport = scenario.transport;
+  return scenario.backend == Backend::kPacket &&
+         (transport.rate_control != RateControl::kNone || transport.LosesPackets(*scenario.fabric));
+}
+
 double StepNanos(const Scenario& scenario, const Outcome& outcome) {
   const std::vector<Nanos>& ends = outcome.step_ends;
   if (ends.empty()) return static_cast<double>(outcome.critical_path.end()) / scenario.steps;

@@ -19,10 +19,15 @@ struct SimulationOptions {
   std::vector<Rank> traced_ranks;  // whose operations Outcome::spans lists; each below the world size
   std::stop_token stop;
   std::function<void(double fraction)> progress = [](double) {};
+  int threads = 1;  // for the packet network; no result depends on it
 };
 
 // Without running, checks the limits and what only the network can, such as whether each slow link exists.
 absl::Status CheckRun(const Scenario& scenario, uint64_t max_events);
+
+// Whether another seed can give a much different result: where ECMP picks paths, chunks can drift apart, or
+// packets are marked or lost at random.
+bool DependsOnDraw(const Scenario& scenario);
 
 // The median time between the ends of consecutive steps, or the length of the only step. A workload without step
 // marks has `scenario.steps` steps of equal length.

@@ -13,8 +13,9 @@ namespace {
 // Owns the sends and receives of the workload itself. The subject of their events is a ticket.
 constexpr uint32_t kWorkloadOwner = UINT32_MAX;
 
-std::unique_ptr<Network> MakeNetwork(const Scenario& scenario, Router& router, Agenda& agenda, EventBudget& budget) {
-  if (scenario.backend == Backend::kPacket) return MakePacketNetwork(scenario, router, agenda, budget);
+std::unique_ptr<Network> MakeNetwork(const Scenario& scenario, Router& router, Agenda& agenda, EventBudget& budget,
+                                     ThreadPool& threads) {
+  if (scenario.backend == Backend::kPacket) return MakePacketNetwork(scenario, router, agenda, budget, threads);
   if (scenario.backend == Backend::kFlow) {
     return MakeFlowNetwork(scenario.transport, scenario.conventions.whole_ns_packets, router, agenda, budget);
   }
@@ -25,9 +26,9 @@ std::unique_ptr<Network> MakeNetwork(const Scenario& scenario, Router& router, A
 
 }  // namespace
 
-BurstSimulator::BurstSimulator(const Scenario& scenario, Router& router, EventBudget& budget)
+BurstSimulator::BurstSimulator(const Scenario& scenario, Router& router, EventBudget& budget, ThreadPool& threads)
     : budget_(budget),
-      network_(MakeNetwork(scenario, router, agenda_, budget)),
+      network_(MakeNetwork(scenario, router, agenda_, budget, threads)),
       mailbox_(*network_, scenario.system.rendezvous),
       context_{.scenario = scenario,
                .agenda = agenda_,
@@ -172,6 +173,7 @@ void BurstSimulator::Unstick() {
 TrafficTotals BurstSimulator::Restart() {
   TrafficTotals totals = network_->Restart();
   totals.lifted_limits = std::exchange(context_.lifted_limits, 0);
+  totals.convoy_rank = std::exchange(context_.convoy_rank, std::nullopt);
   agenda_.Reset();
   return totals;
 }

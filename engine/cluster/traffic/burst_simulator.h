@@ -6,6 +6,7 @@
 
 #include "engine/cluster/traffic/run.h"
 #include "engine/core/event_budget.h"
+#include "engine/core/thread_pool.h"
 
 namespace orrery::cluster {
 
@@ -13,7 +14,7 @@ namespace orrery::cluster {
 // count from the start of the burst, and what happens depends on nothing but its requests. Not thread-safe.
 class BurstSimulator {
  public:
-  BurstSimulator(const Scenario& scenario, Router& router, EventBudget& budget);
+  BurstSimulator(const Scenario& scenario, Router& router, EventBudget& budget, ThreadPool& threads);
 
   // When the burst begins, in the time of the whole simulation.
   void SetOrigin(Nanos origin) { network_->SetOrigin(origin); }

@@ -35,6 +35,9 @@ class ChunkedRun final : public Run {
     uint32_t member = 0;
     uint32_t number = 0;
     uint32_t index_in_line = 0;
+    Rank last_peer = 0;
+    uint32_t in_a_row = 0;   // messages to that peer
+    uint32_t unawaited = 0;  // of them, on their way
     bool waiting = false;
     bool queued = false;  // its present phase waits in a queue, or holds one of the queue's slots
     PhaseProgress progress;
@@ -49,7 +52,9 @@ class ChunkedRun final : public Run {
           id_(id) {}
 
     void Send(uint32_t peer, uint32_t slot, Bytes bytes, bool awaited) override {
-      run_.Send(AddressOf(index(), peer, slot), bytes, chunk_.number, id_, awaited ? 1 : 0);
+      const Address address = AddressOf(index(), peer, slot);
+      if (!awaited) run_.WatchForConvoy(id_, address);
+      run_.Send(address, bytes, chunk_.number, id_, awaited ? 1 : 0);
     }
 
     bool Receive(uint32_t peer, uint32_t slot) override {
@@ -91,12 +96,26 @@ class ChunkedRun final : public Run {
   }
 
   void OnEvent(const Event& event) override {
-    if (event.kind == EventKind::kDelivered && event.detail == 0) return;
+    if (event.kind == EventKind::kDelivered && event.detail == 0) {
+      chunks_[event.subject].unawaited -= chunks_[event.subject].unawaited > 0 ? 1 : 0;
+      return;
+    }
     ChunkMember member(*this, event.subject);
     const Algorithm& algorithm = *chunks_[event.subject].phase->algorithm;
     if (event.kind == EventKind::kTimer) return algorithm.OnToken(member);
     if (event.kind == EventKind::kReceived) return algorithm.OnReceived(member, event.detail);
     algorithm.OnDelivered(member);
+  }
+
+  // A member that passes a block on whenever one arrives has one on its way, as long as all keep in step.
+  void WatchForConvoy(uint32_t id, const Address& address) {
+    Chunk& chunk = chunks_[id];
+    if (std::exchange(chunk.last_peer, address.destination) != address.destination)
+      chunk.in_a_row = chunk.unawaited = 0;
+    ++chunk.in_a_row;
+    ++chunk.unawaited;
+    // Halving and doubling meet the same peer twice, where they turn round.
+    if (chunk.in_a_row > 2 && chunk.unawaited > 1 && !context().convoy_rank) context().convoy_rank = address.source;
   }
 
   // Queues the chunk for the first phase from `next` on in which it has a part. False if there is none.

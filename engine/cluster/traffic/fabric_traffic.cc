@@ -5,7 +5,7 @@ namespace {
 
 constexpr size_t kMostParts = 64;
 
-// Each part has a network of the whole fabric's size, at about 400 bytes a link.
+// Each part has a network of the whole fabric's size, at about 650 bytes a link.
 constexpr size_t kMostLinksInAllParts = 400'000;
 
 Partition PartitionOf(const Scenario& scenario, const Router& router) {
@@ -16,12 +16,12 @@ Partition PartitionOf(const Scenario& scenario, const Router& router) {
 
 }  // namespace
 
-FabricTraffic::FabricTraffic(const Scenario& scenario, Router& router, EventBudget& budget)
-    : partition_(PartitionOf(scenario, router)), next_times_(partition_.size(), kNever) {
+FabricTraffic::FabricTraffic(const Scenario& scenario, Router& router, EventBudget& budget, int threads)
+    : threads_(threads), partition_(PartitionOf(scenario, router)), next_times_(partition_.size(), kNever) {
   constexpr int kTicketBits = 56;
   if (scenario.backend == Backend::kPacket) finished_.packets = std::make_shared<PacketActivity>();
   for (Ticket part = 0; part < partition_.size(); ++part) {
-    parts_.emplace_back(scenario, router, budget, part << kTicketBits, finished_);
+    parts_.emplace_back(scenario, router, budget, threads_, part << kTicketBits, finished_);
   }
 }
 

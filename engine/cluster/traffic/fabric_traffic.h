@@ -15,7 +15,7 @@ namespace orrery::cluster {
 // The methods are those of Traffic. Tickets are unique across parts.
 class FabricTraffic {
  public:
-  FabricTraffic(const Scenario& scenario, Router& router, EventBudget& budget);
+  FabricTraffic(const Scenario& scenario, Router& router, EventBudget& budget, int threads);
 
   const Partition& partition() const { return partition_; }
   Ticket next_ticket(uint32_t part) const { return parts_[part].next_ticket(); }
@@ -41,6 +41,7 @@ class FabricTraffic {
   const FinishedBursts& finished() const { return finished_; }
 
  private:
+  ThreadPool threads_;
   Partition partition_;
   FinishedBursts finished_;
   std::deque<Traffic> parts_;

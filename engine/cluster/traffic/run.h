@@ -21,6 +21,7 @@ struct RunContext {
   std::vector<Completion> completions;
   uint64_t timers = 0;
   uint64_t lifted_limits = 0;
+  std::optional<Rank> convoy_rank;
 };
 
 class Run {

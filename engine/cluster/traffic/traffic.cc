@@ -12,15 +12,14 @@ constexpr size_t kMostLogsWithOneStart = 32;
 }  // namespace
 
 bool BurstsRecur(const Scenario& scenario) {
-  if (scenario.backend != Backend::kPacket) return true;
-  return !scenario.transport.LosesPackets(*scenario.fabric) && scenario.transport.faults.nic_stalls == 0;
+  return scenario.backend != Backend::kPacket || !scenario.transport.HasFaults(*scenario.fabric);
 }
 
-Traffic::Traffic(const Scenario& scenario, Router& router, EventBudget& budget, Ticket first_ticket,
-                 FinishedBursts& finished)
+Traffic::Traffic(const Scenario& scenario, Router& router, EventBudget& budget, ThreadPool& threads,
+                 Ticket first_ticket, FinishedBursts& finished)
     : budget_(budget),
       finished_(finished),
-      simulator_(scenario, router, budget),
+      simulator_(scenario, router, budget, threads),
       shortcuts_(scenario.shortcuts && BurstsRecur(scenario)),
       next_ticket_(first_ticket) {}
 
@@ -81,6 +80,7 @@ void Traffic::EndBurst(const TrafficTotals& totals) {
   }
   if (totals.packets) finished_.packets->Append(*totals.packets, origin_);
   finished_.flow_doubts.Add(totals.doubts);
+  if (!finished_.convoy_rank) finished_.convoy_rank = totals.convoy_rank;
   finished_.lifted_limits += totals.lifted_limits;
   followed_.clear();
   in_burst_ = false;

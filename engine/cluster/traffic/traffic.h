@@ -21,6 +21,7 @@ struct FinishedBursts {
   std::vector<double> bytes_by_link;
   std::shared_ptr<PacketActivity> packets;  // only with the packet network
   FlowDoubts flow_doubts;
+  std::optional<Rank> convoy_rank;
   uint64_t lifted_limits = 0;
   uint64_t reused = 0;
   size_t entries_kept = 0;  // in their logs
@@ -32,7 +33,8 @@ bool BurstsRecur(const Scenario& scenario);
 class Traffic {
  public:
   // Adds each burst to `finished`, which must outlive this object.
-  Traffic(const Scenario& scenario, Router& router, EventBudget& budget, Ticket first_ticket, FinishedBursts& finished);
+  Traffic(const Scenario& scenario, Router& router, EventBudget& budget, ThreadPool& threads, Ticket first_ticket,
+          FinishedBursts& finished);
 
   Ticket next_ticket() const { return next_ticket_; }
 

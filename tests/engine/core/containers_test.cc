@@ -1,30 +1,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "engine/core/random.h"
-#include "engine/core/ring_buffer.h"
 #include "engine/core/tournament.h"
 
 namespace orrery {
 namespace {
-
-TEST(RingBuffer, AgreesWithADeque) {
-  Random random(1);
-  RingBuffer<int> ring;
-  std::deque<int> plain;
-  for (int i = 0; i < 10'000; ++i) {
-    if (plain.empty() || random.Chance(0.55)) {
-      ring.Push(i);
-      plain.push_back(i);
-    } else {
-      ASSERT_EQ(ring.Pop(), plain.front());
-      plain.pop_front();
-    }
-    ASSERT_EQ(ring.size(), plain.size());
-  }
-}
 
 TEST(Tournament, AgreesWithALinearSearch) {
   Random random(2);

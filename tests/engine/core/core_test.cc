@@ -5,6 +5,7 @@
 #include "base/input/text_table.h"
 #include "engine/core/parallel.h"
 #include "engine/core/random.h"
+#include "engine/core/thread_pool.h"
 #include "tests/support/matchers.h"
 #include "tests/support/memory_job.h"
 
@@ -56,6 +57,16 @@ TEST(ParallelFor, StopsOnRequest) {
   const auto stop = [&](int64_t) { return ++calls, source.request_stop(), absl::OkStatus(); };
   EXPECT_EQ(ParallelFor(context, "stopping", 100, stop).code(), absl::StatusCode::kCancelled);
   EXPECT_EQ(calls, 1);
+}
+
+TEST(ThreadPool, RunsEachTaskOfEachRoundOnceAndPassesOnExceptions) {
+  ThreadPool pool(4);
+  std::vector<int> calls(4);
+  for (uint32_t round = 0; round < 4000; ++round) pool.Run(1 + round % 4, [&](uint32_t task) { ++calls[task]; });
+  EXPECT_THAT(calls, ElementsAre(4000, 3000, 2000, 1000));
+  const auto fail = [](uint32_t task) { task == 2 ? throw std::bad_alloc() : void(); };
+  EXPECT_THROW(pool.Run(4, fail), std::bad_alloc);
+  EXPECT_NO_THROW(pool.Run(2, fail));
 }
 
 absl::StatusOr<std::vector<double>> StepColumn(const std::string& text) {

@@ -34,7 +34,7 @@ BufferPlan PlanBuffers(const Fabric& fabric, const Transport& transport) {
     for (const NodeId receiver : {cable.b, cable.a}) {
       set_aside[receiver] += Headroom(cable, packet_bytes) + SharedBuffer::kReserve;
       ++port_counts[receiver];
-      plan.accounts.push_back({.headroom = Headroom(cable, packet_bytes * transport.longest_train),
+      plan.accounts.push_back({.headroom = Headroom(cable, packet_bytes),
                                .share_shift = ShareShift(cable.bits_per_second,
                                                          (nic == fabric.cables.end() ? cable : *nic).bits_per_second)});
     }
@@ -47,6 +47,10 @@ BufferPlan PlanBuffers(const Fabric& fabric, const Transport& transport) {
     if (pool + set_aside[node] > switching.buffer) {
       plan.outgrown_bytes = std::max(plan.outgrown_bytes, pool + set_aside[node]);
     }
+  }
+  for (size_t link = 0; link < plan.accounts.size(); ++link) {
+    const NodeId node = link % 2 == 0 ? fabric.cables[link / 2].b : fabric.cables[link / 2].a;
+    plan.accounts[link].calm = plan.buffers[node].CalmLimit(plan.accounts[link], port_counts[node]);
   }
   return plan;
 }

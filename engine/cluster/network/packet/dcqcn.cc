@@ -2,6 +2,7 @@
 // cut, and the rate recovers by a timer alone.
 #include <cmath>
 
+#include "absl/hash/hash.h"
 #include "engine/cluster/network/packet/rate_controller.h"
 
 namespace orrery::cluster::packet {
@@ -9,15 +10,6 @@ namespace {
 
 Picos Interval(double microseconds) {
   return std::llround(std::clamp(microseconds * kMicrosecond, static_cast<double>(kPicosPerNano), 0x1p55));
-}
-
-// By squaring, because the last digit of std::pow differs between libraries.
-double Power(double base, int64_t exponent) {
-  double result = 1;
-  for (; exponent > 0; exponent >>= 1, base *= base) {
-    if ((exponent & 1) != 0) result *= base;
-  }
-  return result;
 }
 
 class Dcqcn final : public RateController {
@@ -49,6 +41,20 @@ class Dcqcn final : public RateController {
         Rise();
       }
     }
+  }
+
+  Picos timer_period() const override {
+    return std::min(next_cut_, next_rise_) == kForever ? 0 : std::max(cut_interval_, rise_interval_);
+  }
+
+  std::optional<size_t> Fingerprint(uint32_t /*first*/) const override {
+    return timer_period() == 0 ? std::optional(absl::HashOf(rate())) : std::nullopt;
+  }
+
+  // At rest there are no marks, and alpha must go on falling through the jump.
+  void Skip(Picos time, uint32_t /*packets*/) override {
+    if (timer_period() == 0) return;
+    for (Picos* timer : {&first_mark_, &next_alpha_, &next_cut_, &next_rise_}) *timer = Delayed(*timer, time);
   }
 
  private:

@@ -15,6 +15,9 @@ class Dctcp final : public RateController {
     const bool round_ends = rounds_.Ends(feedback);
     if (round_ends) {
       if (rounds_.begun()) alpha_ += tuning().gain * (marks_ / acks_ - alpha_);
+      if (marks_ > 0) quiet_ = {.since = feedback.acknowledged};
+      quiet_.rounds += marks_ > 0 ? 0 : 1;
+      quiet_.packets = feedback.acknowledged - quiet_.since;
       marks_ = acks_ = 0;
       rounds_.Begin(feedback);
     }
@@ -27,9 +30,27 @@ class Dctcp final : public RateController {
     }
   }
 
+  void Skip(Picos /*time*/, uint32_t packets) override {
+    rounds_.Skip(packets);
+    recovery_.Skip(packets);
+    quiet_.since += packets;
+    // Under steady marks alpha has settled. Without any it goes on falling, which shows in no rate.
+    constexpr uint32_t kRoundsOfSilence = 16;
+    if (quiet_.rounds < kRoundsOfSilence) return;
+    alpha_ *= Power(1 - tuning().gain, int64_t{packets} * quiet_.rounds / quiet_.packets);
+  }
+
  private:
+  // The rounds since the last mark.
+  struct Quiet {
+    uint32_t since = 0;
+    uint32_t packets = 0;
+    uint32_t rounds = 0;
+  };
+
   RoundTrips rounds_;
   RoundTrips recovery_;
+  Quiet quiet_;
   double acks_ = 0;
   double marks_ = 0;
   double alpha_ = 1;

@@ -14,10 +14,9 @@ std::vector<NodeId> FindPauseCycle(const Wiring& wiring) {
   std::map<LinkId, LinkId> waits_for;
   for (const LinkId link : wiring.used_links()) {
     if (!stuck(link)) continue;
-    const RingBuffer<Packet>& queue = wiring.channels()[link].queue;
-    for (uint32_t i = 0; i < queue.size(); ++i) {
-      if (const LinkId came_over = queue[i].hop[-1].link; stuck(came_over)) waits_for.try_emplace(came_over, link);
-    }
+    wiring.channels()[link].queue.ForEach([&](const Packet& packet) {
+      if (const LinkId came_over = packet.hop[-1].link; stuck(came_over)) waits_for.try_emplace(came_over, link);
+    });
   }
   while (!waits_for.empty()) {
     std::vector<LinkId> trail = {waits_for.begin()->first};

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/status.h"
-
 namespace orrery::cluster::packet {
 namespace {
 
 constexpr Picos kNackInterval = 500 * kMicrosecond;
 constexpr Picos kTimeBetweenStalls = 1000 * kMicrosecond;
-constexpr uint32_t kMostTimeouts = 100;
 
 // Long enough for ordinary queues. It doubles while nothing gets through, which covers the others.
 Picos Deadline(const QueuePair& pair) {
@@ -25,13 +22,10 @@ uint32_t WholePackets(Bytes bytes, Bytes payload) { return static_cast<uint32_t>
 
 }  // namespace
 
-Hosts::Hosts(const Transport& transport, Wiring& wiring, QueuePairs& pairs, SlotPool<Telemetry>& telemetry,
-             EventBudget& budget)
+Hosts::Hosts(const Transport& transport, Wiring& wiring, QueuePairs& pairs)
     : transport_(transport),
       wiring_(wiring),
       pairs_(pairs),
-      telemetry_(telemetry),
-      budget_(budget),
       header_bytes_(transport.header_bytes()),
       ack_bytes_(transport.ack_bytes()),
       packets_per_ack_(WholePackets(transport.ack_interval, transport.payload)),
@@ -40,48 +34,76 @@ Hosts::Hosts(const Transport& transport, Wiring& wiring, QueuePairs& pairs, Slot
       stalls_(wiring.nodes().size()) {}
 
 void Hosts::Start(uint32_t pair, Picos now) {
-  pairs_[pair].sender.order = ++pairs_started_;
-  SetAlarm(pair, now);
   const LinkId link = pairs_[pair].sender.nic;
+  pairs_[pair].sender.order = ++nics_[link].started;
+  SetAlarm(pair, now);
   Channel& channel = wiring_.channel(link);
   if (!channel.queue.empty() || !nics_[link].round.empty()) return;
-  wiring_.Wake(*channel.from, channel.send_player, std::max(nics_[link].alarms.top().time, channel.ready_at()));
+  wiring_.WakeSender(channel, std::max(nics_[link].alarms.top().time, channel.ready_at()));
 }
 
 [[gnu::flatten]] void Hosts::Run(Node& node, Picos horizon) {
-  for (Picos now = node.events.earliest(); now < horizon; now = node.events.earliest()) {
-    const uint32_t player = node.events.winner();
-    if (player < node.port_count) {
-      Arrive(node.links[player], now);
-    } else {
-      Serve(node.links[player], now);
-    }
-  }
+  uint64_t events = 0;
+  HandleInOrder(
+      node, horizon, events, [&](LinkId link, Picos now) { Arrive(link, *node.shard, now); },
+      [&](LinkId link, Picos now) { Serve(link, now); });
+  node.shard->events += events;
 }
 
 void Hosts::Discard(const Packet& packet) {
-  if (packet.telemetry != kNoTelemetry) telemetry_.Release(packet.telemetry);
-  --packets_in_network_;
-  pairs_.Release(packet.hop->queue_pair);
+  const uint32_t id = packet.hop->queue_pair;
+  Shard& shard = *wiring_.channel(pairs_[id].sender.nic).from->shard;
+  if (packet.telemetry != nullptr) shard.spare_telemetry.push_back(packet.telemetry);
+  --shard.packets_in_network;
+  Release(id, shard);
 }
 
-void Hosts::DiscardLost() {
-  for (const Packet& packet : wiring_.lost()) Discard(packet);
-  wiring_.lost().clear();
+void Hosts::Release(uint32_t id, Shard& shard) {
+  Sender& sender = pairs_[id].sender;
+  if (--sender.holds == 0 && sender.finished()) shard.idle_pairs.push_back(id);
+}
+
+Picos Hosts::LongestSkip(uint32_t pair, double packets_per_ps, Picos now) const {
+  const Sender& sender = pairs_[pair].sender;
+  const double spare = 2.0 * (sender.next - sender.acknowledged + packets_per_ack_);
+  double longest = (sender.packets - sender.next - spare) / packets_per_ps;
+  if (const double gain = packets_per_ps * SupplyTime(sender) - 1; sender.pace_slowdown > 1 && gain > 0) {
+    const double behind = static_cast<double>(now - sender.started_at) - (sender.next - spare) * SupplyTime(sender);
+    longest = std::min(longest, behind / gain);
+  }
+  return static_cast<Picos>(std::clamp(longest, 0.0, 0x1p55));
+}
+
+void Hosts::Skip(uint32_t id, Picos time, uint32_t packets) {
+  Sender& sender = pairs_[id].sender;
+  Receiver& receiver = pairs_[id].receiver;
+  for (uint32_t* count :
+       {&sender.next, &sender.acknowledged, &sender.furthest, &sender.requested, &receiver.expected}) {
+    *count += packets;
+  }
+  for (Picos* moment : {&sender.alarm, &sender.last_sent_at, &sender.last_heard_at}) *moment = Delayed(*moment, time);
+  for (const uint32_t early : std::exchange(receiver.early, {})) receiver.early.insert(early + packets);
+  if (sender.controller) sender.controller->Skip(time, packets);
+}
+
+void Hosts::SkipAlarms(LinkId link, Picos time) {
+  for (auto old = std::exchange(nics_[link].alarms, {}); !old.empty(); old.pop()) {
+    nics_[link].alarms.push({old.top().time + time, old.top().pair});
+  }
 }
 
 void Hosts::Restart() {
   for (const LinkId link : wiring_.used_links()) stalls_[wiring_.channel(link).to->id].next_at = 0;
 }
 
-void Hosts::Arrive(LinkId link, Picos now) {
+void Hosts::Arrive(LinkId link, Shard& shard, Picos now) {
   Packet packet = Wiring::Receive(wiring_.channel(link));
-  if (IsData(packet.kind)) {
+  if (IsData(packet.kind())) {
     if (transport_.faults.nic_stalls > 0) Stall(link, now);
-    return ReceiveData(packet, now);
+    return ReceiveData(packet, shard, now);
   }
-  if (!IsPfc(packet.kind)) return ReceiveAck(packet, now);
-  wiring_.ObeyPfc(Opposite(link), packet.kind, now);
+  if (!IsPfc(packet.kind())) return ReceiveAck(packet, now);
+  wiring_.ObeyPfc(Opposite(link), packet.kind(), now);
   Serve(Opposite(link), now);
 }
 
@@ -93,40 +115,42 @@ void Hosts::Arrive(LinkId link, Picos now) {
   wiring_.SendPfc(link, Kind::kShortPause, now);
 }
 
-void Hosts::ReceiveData(Packet& packet, Picos now) {
-  QueuePair& pair = pairs_[packet.hop->queue_pair];
-  Receiver& receiver = pair.receiver;
-  receiver.saw_mark |= packet.marked;
-  if (Accept(receiver, packet)) {
+void Hosts::ReceiveData(Packet& packet, Shard& shard, Picos now) {
+  Receiver& receiver = pairs_[packet.hop->queue_pair].receiver;
+  receiver.saw_mark |= packet.marked();
+  Kind answer = Kind::kNack;
+  if (Accept(receiver, packet.sequence)) {
     // One that closes a gap is answered, because the packet that asked may have overtaken it.
-    if (packet.kind == Kind::kQuietData && receiver.expected <= packet.sequence + 1) return Discard(packet);
-    packet.kind = receiver.expected == pair.sender.packets ? Kind::kFinalAck : Kind::kAck;
+    if (packet.kind() == Kind::kQuietData && receiver.expected <= packet.sequence + 1) return shard.Spend(packet);
+    answer = receiver.expected == receiver.packets ? Kind::kFinalAck : Kind::kAck;
   } else {
-    if (now < receiver.next_nack_at) return Discard(packet);
+    if (now < receiver.next_nack_at) return shard.Spend(packet);
     receiver.next_nack_at = now + kNackInterval;
-    packet.kind = Kind::kNack;
   }
   packet.sequence = receiver.expected;
-  packet.bytes_each = ack_bytes_;
-  packet.marked = std::exchange(receiver.saw_mark, false);
+  packet.Set(answer, ack_bytes_, std::exchange(receiver.saw_mark, false));
 
   const LinkId link = (++packet.hop)->link;
   Channel& channel = wiring_.channel(link);
   if (transport_.switching.acks_first) return wiring_.Transmit(channel, packet, std::max(now, channel.free_at));
-  if (wiring_.Slip(channel, packet, now)) return;
-  channel.queue.Push(packet);
-  Serve(link, now);
+  if (channel.queue.empty() && channel.ready_at() <= now) {
+    wiring_.Transmit(channel, packet, now);
+  } else {
+    channel.queue.Push(packet);
+    if (channel.ready_at() <= now) return Serve(link, now);
+  }
+  AwaitChance(channel, nics_[link]);
 }
 
 // False if the packet has to be sent again because one before it is missing.
-bool Hosts::Accept(Receiver& receiver, const Packet& packet) const {
-  if (packet.sequence == receiver.expected) {
-    receiver.expected += packet.count;
+bool Hosts::Accept(Receiver& receiver, uint32_t sequence) const {
+  if (sequence == receiver.expected) {
+    ++receiver.expected;
     receiver.next_nack_at = 0;
     while (!receiver.early.empty() && receiver.early.erase(receiver.expected) > 0) ++receiver.expected;
-  } else if (packet.sequence > receiver.expected) {
+  } else if (sequence > receiver.expected) {
     if (!transport_.switching.sprays) return false;
-    receiver.early.insert(packet.sequence);
+    receiver.early.insert(sequence);
   }
   return true;
 }
@@ -135,18 +159,19 @@ void Hosts::ReceiveAck(const Packet& packet, Picos now) {
   const uint32_t id = packet.hop->queue_pair;
   Sender& sender = pairs_[id].sender;
   if (packet.sequence > sender.acknowledged) {
+    if (packet.sequence >= sender.milestone) sender.milestone_at = std::min(sender.milestone_at, now);
     sender.acknowledged = packet.sequence;
     sender.last_heard_at = now;
     sender.timeouts = 0;
     if (!transport_.rewind_chunk) sender.next = std::max(sender.next, sender.acknowledged);
   }
   if (!sender.finished()) {
-    if (packet.kind == Kind::kNack && packet.sequence == sender.acknowledged) Rewind(sender);
-    if (wiring_.has_trains()) sender.trains.OnAck(sender.acknowledged, now);
+    if (packet.kind() == Kind::kNack && packet.sequence == sender.acknowledged) Rewind(sender);
+    ++sender.acks_heard;
     if (sender.controller) {
       sender.controller->CatchUp(now);
-      sender.controller->OnAck({now, sender.acknowledged, sender.next, packet.marked,
-                                carries_telemetry_ ? &telemetry_[packet.telemetry] : nullptr});
+      sender.controller->OnAck({now, sender.acknowledged, sender.next, packet.marked(), packet.telemetry});
+      sender.rate_sum += sender.controller->rate();
     }
     if (!sender.ready) {
       Place(id, now);
@@ -160,11 +185,15 @@ void Hosts::ReceiveAck(const Packet& packet, Picos now) {
   Channel& channel = wiring_.channel(link);
   Nic& nic = nics_[link];
   if (channel.ready_at() <= now) SendNext(channel, nic, link, now);
+  AwaitChance(channel, nic);
+}
+
+void Hosts::AwaitChance(const Channel& channel, const Nic& nic) {
   Picos next = channel.ready_at();
   if (channel.queue.empty() && nic.round.empty()) {
     next = nic.alarms.empty() ? kForever : std::max(next, nic.alarms.top().time);
   }
-  channel.from->events.Set(channel.send_player, next);
+  channel.SetTurn(next);
 }
 
 void Hosts::SendNext(Channel& channel, Nic& nic, LinkId link, Picos now) {
@@ -178,6 +207,7 @@ void Hosts::SendNext(Channel& channel, Nic& nic, LinkId link, Picos now) {
     sender.alarm = kForever;
     if (!sender.ready) Place(alarm.pair, now);
   }
+  Shard& shard = *channel.from->shard;
   while (!nic.round.empty()) {
     auto turn = std::ranges::upper_bound(nic.round, nic.last_served, {}, &Turn::order);
     if (turn == nic.round.end()) turn = nic.round.begin();
@@ -187,7 +217,9 @@ void Hosts::SendNext(Channel& channel, Nic& nic, LinkId link, Picos now) {
     const uint32_t room = Room(sender);
     const bool sends = room > 0 && PacedUntil(sender) <= now;
     if (sends) {
-      if (!budget_.Spend()) return nic.round.clear();
+      // The run fails after this tick, which might otherwise fill the memory.
+      if (shard.packets_in_network > kMostPacketsInNetwork && shard.sent > kMostPacketsInNetwork)
+        return nic.round.clear();
       nic.last_served = sender.order;
       SendData(channel, id, room, now);
       if (Room(sender) > 0 && PacedUntil(sender) <= channel.free_at) return;
@@ -195,7 +227,7 @@ void Hosts::SendNext(Channel& channel, Nic& nic, LinkId link, Picos now) {
     nic.round.erase(turn);
     sender.ready = false;
     Place(id, now);
-    pairs_.Release(id);
+    Release(id, shard);
     if (sends) return;
   }
 }
@@ -203,41 +235,22 @@ void Hosts::SendNext(Channel& channel, Nic& nic, LinkId link, Picos now) {
 void Hosts::SendData(Channel& channel, uint32_t id, uint32_t room, Picos now) {
   QueuePair& pair = pairs_[id];
   Sender& sender = pair.sender;
-  // The last packet travels alone, so that the message ends when it does.
-  const uint32_t before_last = sender.packets - 1 - sender.next;
-  uint32_t count = 1;
-  if (wiring_.has_trains() && before_last > 0) {
-    count = std::min(sender.trains.Begin(sender.next, now), before_last);
-    wiring_.activity().longest_train = std::max(wiring_.activity().longest_train, count);
-  }
-  const Bytes payload = before_last > 0 ? transport_.payload : pair.message.bytes - sender.next * transport_.payload;
-  Packet packet{.hop = &pair.routes.hops[sender.next_hop],
-                .sequence = sender.next,
-                .bytes_each = static_cast<uint32_t>(payload) + header_bytes_,
-                .telemetry = kNoTelemetry,
-                .count = static_cast<uint16_t>(count),
-                .kind = Kind::kData};
+  Shard& shard = *channel.from->shard;
+  const bool is_last = sender.next + 1 == sender.packets;
+  const Bytes payload = is_last ? pair.message.bytes - sender.next * transport_.payload : transport_.payload;
+  const bool is_quiet = packets_per_ack_ > 1 && (sender.next + 1) % packets_per_ack_ != 0 && !is_last && room > 1;
+  Packet packet(is_quiet ? Kind::kQuietData : Kind::kData, static_cast<uint32_t>(payload) + header_bytes_);
+  packet.hop = &pair.routes.hops[sender.next_hop];
+  packet.sequence = sender.next;
   sender.next_hop += pair.routes.hops_each;
   if (sender.next_hop == pair.routes.hops.size()) sender.next_hop = 0;
-  wiring_.activity().data_packets += count;
-  if (sender.next < sender.furthest) ++wiring_.activity().retransmissions;
-  sender.next += count;
-  sender.furthest = std::max(sender.furthest, sender.next);
-
-  if (packets_per_ack_ > 1 && sender.next % packets_per_ack_ != 0 && before_last > 0 && room > count) {
-    packet.kind = Kind::kQuietData;
-  } else {
-    sender.requested = sender.next;
-  }
-  if (carries_telemetry_) {
-    packet.telemetry = telemetry_.Acquire();
-    Telemetry& telemetry = telemetry_[packet.telemetry];
-    telemetry.sent_at = now;
-    telemetry.ports.clear();
-    telemetry.utilization = 0;
-  }
-  ++pair.holds;
-  ++packets_in_network_;
+  ++shard.sent;
+  if (sender.next < sender.furthest) ++shard.sent_again;
+  sender.furthest = std::max(sender.furthest, ++sender.next);
+  if (!is_quiet) sender.requested = sender.next;
+  if (carries_telemetry_) packet.telemetry = shard.NewTelemetry(now);
+  ++sender.holds;
+  ++shard.packets_in_network;
   wiring_.Transmit(channel, packet, now);
   sender.last_sent_at = now;
   sender.last_sent_for = channel.free_at - now;
@@ -252,7 +265,7 @@ void Hosts::Place(uint32_t id, Picos now) {
   }
   if (const Picos paced_until = PacedUntil(sender); paced_until > now) return SetAlarm(id, paced_until);
   sender.ready = true;
-  ++pair.holds;
+  ++sender.holds;
   std::vector<Turn>& round = nics_[sender.nic].round;
   round.insert(std::ranges::upper_bound(round, sender.order, {}, &Turn::order), {sender.order, id});
 }
@@ -266,13 +279,10 @@ void Hosts::Place(uint32_t id, Picos now) {
 
 [[gnu::noinline]] void Hosts::TimeOut(uint32_t id, Picos now) {
   QueuePair& pair = pairs_[id];
-  if (++pair.sender.timeouts > kMostTimeouts) {
-    return budget_.Fail(BadInput("rank ", pair.message.source, " gave up on a message to rank ",
-                                 pair.message.destination, " after ", kMostTimeouts,
-                                 " timeouts in a row; too few packets get through"));
-  }
-  const absl::Status rerouted = pairs_.Reroute(id, now);
-  if (!rerouted.ok()) return budget_.Fail(rerouted);
+  Shard& shard = *wiring_.channel(pair.sender.nic).from->shard;
+  if (++pair.sender.timeouts > kMostTimeouts) return shard.given_up.push_back(id);
+  shard.failure.Update(pairs_.Reroute(id, now));
+  if (!shard.failure.ok()) return;
   Rewind(pair.sender);
   pair.sender.alarm = kForever;
   Start(id, now);
@@ -298,12 +308,15 @@ uint32_t Hosts::Room(const Sender& sender) const {
   return static_cast<uint32_t>(room);
 }
 
+double Hosts::SupplyTime(const Sender& sender) const {
+  return static_cast<double>(wiring_.channel(sender.nic).full_packet_time()) * sender.pace_slowdown;
+}
+
 Picos Hosts::PacedUntil(const Sender& sender) const {
   Picos until = 0;
   // Counted from the start, so that a packet that had to wait its turn does not delay the rest.
   if (sender.pace_slowdown > 1) {
-    const double on_wire = static_cast<double>(wiring_.channel(sender.nic).TimeOf(transport_.payload + header_bytes_));
-    until = sender.started_at + static_cast<Picos>(std::min(sender.next * on_wire * sender.pace_slowdown, 0x1p55));
+    until = sender.started_at + static_cast<Picos>(std::min(sender.next * SupplyTime(sender), 0x1p55));
   }
   if (!sender.controller || !transport_.paced) return until;
   const double slowdown = sender.controller->line_rate() / sender.controller->rate();

@@ -1,31 +1,39 @@
 // The hosts' NICs, one for each link. A NIC sends acknowledgements first, and then takes its queue pairs in turn, a
 // packet each, as their windows and rates allow. After a loss a sender goes back to the first packet that is missing.
-// Not thread-safe.
+// Run() may be called for hosts of different shards at once.
 #pragma once
 
 #include <queue>
 #include <vector>
 
 #include "engine/cluster/network/packet/queue_pairs.h"
-#include "engine/core/event_budget.h"
 
 namespace orrery::cluster::packet {
 
+inline constexpr uint32_t kMostTimeouts = 100;  // in a row
+
 class Hosts {
  public:
-  Hosts(const Transport& transport, Wiring& wiring, QueuePairs& pairs, SlotPool<Telemetry>& telemetry,
-        EventBudget& budget);
+  Hosts(const Transport& transport, Wiring& wiring, QueuePairs& pairs);
 
-  // The host must not have run past `now`.
+  // Its NIC must not have run past `now`.
   void Start(uint32_t pair, Picos now);
 
   // Handles the host's events before `horizon`.
   void Run(Node& node, Picos horizon);
 
-  // Lets go of the packets that the links have lost.
-  void DiscardLost();
+  // Lets go of a packet that has reached its end. On its sender's thread, or between ticks.
+  void Discard(const Packet& packet);
 
-  uint64_t packets_in_network() const { return packets_in_network_; }
+  uint32_t packets_per_ack() const { return packets_per_ack_; }
+  uint64_t last_served(LinkId link) const { return nics_[link].last_served; }
+
+  // How far a sender that goes at this rate may jump: not to its last packets, and not past its kernel's supply.
+  Picos LongestSkip(uint32_t pair, double packets_per_ps, Picos now) const;
+
+  // Move a queue pair's ends, and a NIC's alarms, over a jump.
+  void Skip(uint32_t id, Picos time, uint32_t packets);
+  void SkipAlarms(LinkId link, Picos time);
 
   void Restart();
 
@@ -44,6 +52,7 @@ class Hosts {
     // Those that may send, oldest first. One that has waited gets its old place back, not the end of the line,
     // which changes times on tori by up to a fifth.
     std::vector<Turn> round;
+    uint64_t started = 0;
     uint64_t last_served = 0;
     std::priority_queue<Alarm, std::vector<Alarm>, std::greater<>> alarms;
   };
@@ -52,15 +61,16 @@ class Hosts {
     Picos next_at = 0;
   };
 
-  void Arrive(LinkId link, Picos now);
+  void Arrive(LinkId link, Shard& shard, Picos now);
   void Stall(LinkId link, Picos now);
-  void ReceiveData(Packet& packet, Picos now);
-  bool Accept(Receiver& receiver, const Packet& packet) const;
+  void ReceiveData(Packet& packet, Shard& shard, Picos now);
+  bool Accept(Receiver& receiver, uint32_t sequence) const;
   void ReceiveAck(const Packet& packet, Picos now);
-  void Discard(const Packet& packet);
+  void Release(uint32_t id, Shard& shard);
 
   // Sends the NIC's next packet if it is free, and sets its next chance.
   void Serve(LinkId link, Picos now);
+  static void AwaitChance(const Channel& channel, const Nic& nic);
   void SendNext(Channel& channel, Nic& nic, LinkId link, Picos now);
   void SendData(Channel& channel, uint32_t id, uint32_t room, Picos now);
 
@@ -73,12 +83,12 @@ class Hosts {
   // How many packets its window lets it send.
   uint32_t Room(const Sender& sender) const;
   Picos PacedUntil(const Sender& sender) const;
+  // The time in which its kernel supplies a packet.
+  double SupplyTime(const Sender& sender) const;
 
   const Transport& transport_;
   Wiring& wiring_;
   QueuePairs& pairs_;
-  SlotPool<Telemetry>& telemetry_;
-  EventBudget& budget_;
   uint32_t header_bytes_;
   uint32_t ack_bytes_;
   uint32_t packets_per_ack_;
@@ -86,8 +96,6 @@ class Hosts {
 
   std::vector<Nic> nics_;       // by outgoing link
   std::vector<Stalls> stalls_;  // by node
-  uint64_t pairs_started_ = 0;
-  uint64_t packets_in_network_ = 0;
 };
 
 }  // namespace orrery::cluster::packet

@@ -23,6 +23,11 @@ class Hpcc final : public RateController {
     }
   }
 
+  void Skip(Picos time, uint32_t packets) override {
+    rounds_.Skip(packets);
+    for (PortReport& report : last_) report.time += time;
+  }
+
  private:
   struct Reading {
     double utilization = -1;  // negative if there is none

@@ -7,11 +7,13 @@
 #include "engine/cluster/config/scenario.h"
 #include "engine/cluster/network/network.h"
 #include "engine/core/event_budget.h"
+#include "engine/core/thread_pool.h"
 
 namespace orrery::cluster {
 
-// The scenario must have a fabric, and `router` must be that fabric's. Each data packet spends one event.
+// The scenario must have a fabric, and `router` must be that fabric's. Each data packet that is moved
+// spends one event.
 std::unique_ptr<Network> MakePacketNetwork(const Scenario& scenario, Router& router, Agenda& agenda,
-                                           EventBudget& budget);
+                                           EventBudget& budget, ThreadPool& threads);
 
 }  // namespace orrery::cluster

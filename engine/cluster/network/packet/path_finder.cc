@@ -9,7 +9,7 @@ namespace orrery::cluster::packet {
 
 PathFinder::PathFinder(const Scenario& scenario, Router& router) : scenario_(scenario), router_(router) {
   if (const std::optional<LinkDown>& down = scenario.transport.faults.link_down) {
-    router_after_failure_.emplace(*scenario.fabric, std::pair(down->a, down->b));
+    router_after_failure_.emplace(*scenario.fabric, std::pair(down->a, down->b), scenario.seed);
   }
 }
 

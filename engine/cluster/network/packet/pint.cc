@@ -12,7 +12,7 @@ class Pint final : public RateController {
   explicit Pint(const ControlledPath& path) : RateController(path), law_{path.line_rate} {}
 
   void OnAck(const Feedback& feedback) override {
-    if (!path().random.Chance(tuning().pint_chance)) return;
+    if (!random().Chance(tuning().pint_chance)) return;
     if (!rounds_.begun()) return rounds_.Begin(feedback);
     const HpccLaw next = law_.After(Compressed(feedback.telemetry->utilization), tuning());
     SetRate(next.reference);
@@ -21,14 +21,16 @@ class Pint final : public RateController {
     rounds_.Begin(feedback);
   }
 
+  void Skip(Picos /*time*/, uint32_t packets) override { rounds_.Skip(packets); }
+
  private:
   // Rounds to a power of the base, up or down at random so that the mean is kept.
-  double Compressed(double utilization) const {
+  double Compressed(double utilization) {
     constexpr double kResolution = 1.0 / 512;
     const double base = tuning().pint_log_base;
     const double units = std::max(1.0, std::ceil(utilization / kResolution));
     const double below = std::pow(base, std::floor(std::log(units) / std::log(base)));
-    return kResolution * (path().random.Chance((units / below - 1) / (base - 1)) ? below * base : below);
+    return kResolution * (random().Chance((units / below - 1) / (base - 1)) ? below * base : below);
   }
 
   RoundTrips rounds_;

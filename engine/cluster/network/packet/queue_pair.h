@@ -8,7 +8,6 @@
 #include "engine/cluster/network/network.h"
 #include "engine/cluster/network/packet/packet.h"
 #include "engine/cluster/network/packet/rate_controller.h"
-#include "engine/cluster/network/packet/trains.h"
 
 namespace orrery::cluster::packet {
 
@@ -19,7 +18,8 @@ struct Routes {
   bool avoid_failure = false;  // made after a link went down
 };
 
-struct Sender {
+// The two ends may run on different threads.
+struct alignas(64) Sender {
   uint32_t packets = 0;
   uint32_t next = 0;
   uint32_t acknowledged = 0;
@@ -38,13 +38,18 @@ struct Sender {
   Picos loses_from = kForever;  // until then no packet can be lost, so silence is only a long queue
   double pace_slowdown = 0;     // the line rate over the rate at which its kernel supplies data
   Picos started_at = 0;
-  Trains trains;
+  uint32_t milestone = UINT32_MAX;
+  Picos milestone_at = kForever;  // when so many packets had been acknowledged
+  uint64_t acks_heard = 0;
+  double rate_sum = 0;  // of its controller, after each of them
+  uint32_t holds = 0;   // packets in the network, and a place in its NIC's round
   std::unique_ptr<RateController> controller;
 
   bool finished() const { return acknowledged == packets; }
 };
 
-struct Receiver {
+struct alignas(64) Receiver {
+  uint32_t packets = 0;
   uint32_t expected = 0;
   bool saw_mark = false;  // since its last acknowledgement
   Picos next_nack_at = 0;
@@ -54,8 +59,9 @@ struct Receiver {
 struct QueuePair {
   Sender sender;
   Receiver receiver;
-  uint32_t holds = 0;  // packets in the network, and a place in a NIC's round
-  bool announced = false;
+  uint64_t serial = 0;     // counts the messages of a burst
+  bool announced = false;  // its arrival is known
+  bool completed = false;  // its final acknowledgement is on the last wire
   Routes routes;
   Routes failed_routes;  // packets may still be on them
   Message message;

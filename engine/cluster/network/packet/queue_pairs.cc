@@ -29,9 +29,9 @@ absl::StatusOr<uint32_t> QueuePairs::Open(const Message& message, Nanos now, dou
   pair = {.sender = {.packets = static_cast<uint32_t>(packets),
                      .window = transport_.windowed ? window : UINT32_MAX,
                      .last_sent_at = start,
-                     .started_at = start,
-                     .trains = Trains(std::min(window, static_cast<uint32_t>(packets)), transport_.longest_train,
-                                      own.round_trip)},
+                     .started_at = start},
+          .receiver = {.packets = static_cast<uint32_t>(packets)},
+          .serial = opened_++,
           .routes = std::move(pair.routes),
           .message = message,
           .start = now,
@@ -72,8 +72,10 @@ absl::Status QueuePairs::Reroute(uint32_t id, Picos now) {
 void QueuePairs::StartController(QueuePair& pair) {
   const Channel& nic = wiring_.channel(pair.sender.nic);
   const double line_rate = 1 / (nic.grains_per_byte * static_cast<double>(nic.grain));
+  if (transport_.rate_control == RateControl::kNone) return;
   pair.sender.controller = MakeRateController(
-      transport_.rate_control, {transport_.tuning, line_rate, pair.round_trip, pair.window_bytes, wiring_.random()});
+      transport_.rate_control,
+      {transport_.tuning, line_rate, pair.round_trip, pair.window_bytes, Random(~seed_, pair.serial)});
 }
 
 void QueuePairs::Close(uint32_t id) {
@@ -82,8 +84,10 @@ void QueuePairs::Close(uint32_t id) {
   for (const Routes* routes : {&pair.failed_routes, &pair.routes}) {
     for (const Hop& hop : routes->hops) {
       if (hop.queued_byte_ps == 0) continue;
-      activity.links[hop.link].queued_byte_ns += hop.queued_byte_ps / kPicosPerNano;
-      activity.Blame({hop.link, pair.message.source, pair.message.destination}, hop.queued_byte_ps / kPicosPerNano);
+      // Sums of whole numbers do not depend on their order.
+      const double byte_ns = std::ceil(hop.queued_byte_ps / kPicosPerNano);
+      wiring_.channel(hop.link).congestion.queued_byte_ns += byte_ns;
+      activity.Blame({hop.link, pair.message.source, pair.message.destination}, byte_ns);
     }
   }
   pairs_.Release(id);

@@ -10,17 +10,17 @@ namespace orrery::cluster::packet {
 class QueuePairs {
  public:
   QueuePairs(const Scenario& scenario, PathFinder& paths, Wiring& wiring)
-      : transport_(scenario.transport), paths_(paths), wiring_(wiring) {}
+      : transport_(scenario.transport), seed_(scenario.seed), paths_(paths), wiring_(wiring) {}
 
   // Invalidates references to queue pairs, but not to their hops.
   absl::StatusOr<uint32_t> Open(const Message& message, Nanos now, double pace_ns);
 
   QueuePair& operator[](uint32_t id) { return pairs_[id]; }
 
-  void Release(uint32_t id) {
-    QueuePair& pair = pairs_[id];
-    if (--pair.holds == 0 && pair.sender.finished()) Close(id);
-  }
+  // Nothing in the network may refer to it.
+  void Close(uint32_t id);
+
+  void Restart() { opened_ = 0; }
 
   void set_failure_time(Picos time) { failure_time_ = time; }
 
@@ -30,12 +30,13 @@ class QueuePairs {
  private:
   absl::Status Route(uint32_t id, Picos now);
   void StartController(QueuePair& pair);
-  void Close(uint32_t id);
 
   const Transport& transport_;
+  uint64_t seed_;
   PathFinder& paths_;
   Wiring& wiring_;
   SlotPool<QueuePair> pairs_;
+  uint64_t opened_ = 0;
   Picos failure_time_ = kForever;
 };
 

@@ -11,10 +11,11 @@
 
 namespace orrery::cluster::packet {
 
-struct BufferAccount {
+struct alignas(64) BufferAccount {
   Bytes held = 0;  // in the reserve and the pool
   Bytes in_headroom = 0;
   Bytes headroom = 0;
+  Bytes calm = 0;       // while no port holds more than this, none can reach its threshold
   int share_shift = 0;  // a dynamic threshold is the free pool over 2 to this power
   bool paused = false;
 };
@@ -26,7 +27,18 @@ class SharedBuffer {
   SharedBuffer() = default;
 
   // A `static_threshold` of 0 makes it dynamic.
-  SharedBuffer(Bytes pool, Bytes static_threshold) : free_(pool), static_threshold_(static_threshold) {}
+  SharedBuffer(Bytes pool, Bytes static_threshold) : pool_(pool), free_(pool), static_threshold_(static_threshold) {}
+
+  // With at most so much in each of the `ports`, half of the pool is free and each is within its share of that half.
+  Bytes CalmLimit(const BufferAccount& account, Bytes ports) const {
+    return kReserve + std::min(pool_ / 2 / ports, pool_ / 2 >> account.share_shift);
+  }
+
+  // Of a calm switch, only the accounts are kept up. These two bring the pool up to date.
+  void Clear() { free_ = pool_; }
+  void Count(const BufferAccount& account) { free_ -= Pooled(account.held); }
+
+  Bytes pooled() const { return pool_ - free_; }
 
   // False if there is no room, not even in the headroom.
   bool Admit(BufferAccount& account, Bytes bytes) {
@@ -64,6 +76,7 @@ class SharedBuffer {
     return static_threshold_ > 0 ? static_threshold_ : free_ >> account.share_shift;
   }
 
+  Bytes pool_ = 0;
   Bytes free_ = 0;
   Bytes static_threshold_ = 0;
 };

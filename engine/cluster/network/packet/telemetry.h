@@ -20,6 +20,11 @@ struct Telemetry {
   Picos sent_at = 0;
   std::vector<PortReport> ports;  // HPCC
   double utilization = 0;         // PINT: of the busiest port
+
+  void Delay(Picos delay) {
+    sent_at += delay;
+    for (PortReport& port : ports) port.time += delay;
+  }
 };
 
 }  // namespace orrery::cluster::packet

@@ -1,5 +1,6 @@
 // TIMELY (Mittal et al., SIGCOMM 2015): once in a round trip, the rate follows the gradient of the delay, unless the
 // delay itself is very low or very high. ns-3's configuration has no keys for its constants.
+#include "absl/hash/hash.h"
 #include "engine/cluster/network/packet/rate_controller.h"
 
 namespace orrery::cluster::packet {
@@ -23,6 +24,13 @@ class Timely final : public RateController {
     last_delay_ = delay;
     rounds_.Begin(feedback);
   }
+
+  std::optional<size_t> Fingerprint(uint32_t first) const override {
+    return absl::HashOf(rate(), rounds_.PacketsLeft(first), last_delay_, growth_,
+                        std::min<uint64_t>(rises_, kRisesBeforeBigSteps));
+  }
+
+  void Skip(Picos /*time*/, uint32_t packets) override { rounds_.Skip(packets); }
 
  private:
   void Steer(double delay) {

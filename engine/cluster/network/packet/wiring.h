@@ -4,80 +4,33 @@
 // links. Nothing that a node does reaches another sooner than its shortest link allows: its lookahead. So a node may
 // lag by that much, and then handle all that has piled up in one go, while its state is in the cache. Time passes in
 // ticks of the least lookahead, and a node runs at the last tick before its next event could matter elsewhere.
-// The result is that of handling all events in order of time. Not thread-safe.
+//
+// The nodes of one tick therefore cannot affect each other, and its shards run at once. The result is that of handling
+// all events in order of time, however the nodes are divided. During a tick a node may touch only its own ports.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "engine/cluster/config/scenario.h"
-#include "engine/cluster/network/packet/packet.h"
-#include "engine/cluster/network/packet_activity.h"
+#include "engine/cluster/network/packet/channel.h"
 #include "engine/cluster/routing/ecmp_router.h"
-#include "engine/core/event_queue.h"
-#include "engine/core/random.h"
-#include "engine/core/ring_buffer.h"
-#include "engine/core/tournament.h"
+#include "engine/core/thread_pool.h"
 
 namespace orrery::cluster::packet {
-
-struct Node {
-  // With n ports, player p is the next arrival at port p, and player n + p its next chance to send.
-  Tournament events;
-  std::vector<LinkId> links;  // by player
-  uint32_t port_count = 0;
-  NodeId id = 0;
-  bool is_switch = false;
-  Picos lookahead = kForever;
-  Picos scheduled_for = kForever;  // the event that its place among the ticks was chosen for
-  int64_t tick = kNever;
-};
-
-// One direction of a cable, with the port that feeds it.
-struct alignas(64) Channel {
-  // The far end reads only the first cache line.
-  RingBuffer<Packet> wire;
-  Node* to = nullptr;
-  uint32_t arrive_player = 0;
-  uint32_t send_player = 0;
-  Picos latency = 0;
-  double grains_per_byte = 0;
-  uint32_t grain = 1;  // a packet's time on it is a multiple of so many ps
-  bool unreliable = false;
-  bool used = false;
-
-  RingBuffer<Packet> queue;
-  Picos free_at = 0;
-  Picos head_gone_at = 0;  // of the last train
-  Picos open_at = 0;       // kForever while it is paused
-  Bytes sent_bytes = 0;
-  Node* from = nullptr;
-
-  double loss = 0;
-  Picos down_at = kForever;
-  Picos paused_since = 0;
-
-  Picos TimeOf(uint32_t bytes) const {
-    return std::max<Picos>(1, static_cast<Picos>(bytes * grains_per_byte + 0.5) * grain);  // NOLINT(*-roundings)
-  }
-
-  Picos ready_at() const { return std::max(free_at, open_at); }
-};
 
 class Wiring {
  public:
   static constexpr Picos kShortPause = 10 * kMicrosecond;
 
-  // `router` is that of the scenario's fabric. `packet_bytes` is the size of a full data packet.
-  Wiring(const Scenario& scenario, const Router& router, uint32_t packet_bytes);
+  // `router` is that of the scenario's fabric.
+  Wiring(const Scenario& scenario, const Router& router, ThreadPool& threads);
 
   Channel& channel(LinkId link) { return channels_[link]; }
   std::span<const Channel> channels() const { return channels_; }
   std::span<const Node> nodes() const { return nodes_; }
-  Random& random() { return random_; }
+  std::span<Shard> shards() { return shards_; }
   PacketActivity& activity() { return activity_; }
-  bool has_trains() const { return has_trains_; }
-  void AllowTrains() { has_trains_ = true; }
 
   // Later events are lost.
   Picos end_of_time() const { return end_of_time_; }
@@ -92,30 +45,22 @@ class Wiring {
   std::span<const LinkId> used_links() const { return used_links_; }
 
   // Puts a packet on the wire at `start`, which must not precede the channel's free_at.
-  void Transmit(Channel& channel, const Packet& packet, Picos start) {
-    const Picos each = channel.TimeOf(packet.bytes_each);
-    const Picos arrival = start + each + channel.latency;
-    channel.head_gone_at = start + each;
-    channel.free_at = start + each * packet.count;
+  void Transmit(Channel& channel, Packet packet, Picos start) {
+    channel.free_at = start + channel.TimeOf(packet);
     channel.sent_bytes += packet.bytes();
-    if (channel.unreliable && Loses(channel, packet, arrival)) [[unlikely]] {
+    packet.time = channel.free_at + channel.latency;
+    if (channel.unreliable && Loses(channel, packet)) [[unlikely]] {
       return;
     }
-    if (channel.wire.empty()) Wake(*channel.to, channel.arrive_player, arrival);
-    Packet& sent = channel.wire.Push(packet);
-    sent.time = arrival;
-    if (packet.kind == Kind::kFinalAck && !channel.to->is_switch) [[unlikely]] {
-      final_acks_.push_back(sent);
+    if (packet.kind() == Kind::kFinalAck) [[unlikely]] {
+      NoteFinalAck(channel, packet);
     }
-  }
-
-  // Lets acknowledgements go between the packets of the train that is leaving, if nothing else holds them up.
-  bool Slip(Channel& channel, const Packet& acks, Picos now) {
-    if (!has_trains_ || !channel.queue.empty() || channel.open_at > now) return false;
-    const Picos left = channel.free_at - std::max(now, channel.head_gone_at);
-    Transmit(channel, acks, std::max(now, channel.head_gone_at));
-    channel.free_at += std::max<Picos>(0, left);
-    return true;
+    if (channel.outbox == nullptr) return PutOnWire(channel, packet);
+    Letter& letter = channel.outbox->letters.emplace_back();
+    letter.packet = packet;
+    letter.channel = &channel;
+    Picos& due = channel.from->shard->mail_due;
+    due = std::min(due, packet.time + channel.far_lookahead);
   }
 
   // Takes the packet that is due at the far end. That node must be running.
@@ -126,7 +71,7 @@ class Wiring {
       next = channel.wire.front().time;
       __builtin_prefetch(channel.wire.front().hop);
     }
-    channel.to->events.Set(channel.arrive_player, next);
+    channel.to->arrivals.Set(channel.to_port, next);
     return packet;
   }
 
@@ -136,71 +81,82 @@ class Wiring {
   // Applies a PFC frame for `link` that has reached its sending end.
   void ObeyPfc(LinkId link, Kind kind, Picos now);
 
-  // Gives an event to a node that is not running.
-  void Wake(Node& node, uint32_t player, Picos time) {
-    node.events.Set(player, time);
-    if (time < node.scheduled_for) Schedule(node);
+  // Loses a packet that was to leave over the channel.
+  static void Drop(Channel& channel, Packet packet);
+
+  // Give an event to a node that is not running. It may lie before the last tick, if all that follows from it
+  // stays on links that have been idle since.
+  void WakeSender(Channel& channel, Picos time) {
+    channel.SetTurn(time);
+    if (time < channel.from->scheduled_for) Schedule(*channel.from);
+  }
+  void WakeReceiver(Channel& channel, Picos time) {
+    channel.to->arrivals.Set(channel.to_port, time);
+    if (time < channel.to->scheduled_for) Schedule(*channel.to);
   }
 
   // kForever if nothing is left to happen.
-  Picos NextTick() const { return ticks_.NextTime() == kNever ? kForever : ticks_.NextTime() * tick_length_; }
+  Picos NextTick() const;
 
   // Calls `run(node, horizon)` for each node of the next tick. It must handle the node's events before the horizon.
   template <typename Run>
   void Tick(Run run) {
-    const Picos horizon = NextTick();
-    ticks_.AdvanceTo(ticks_.NextTime());
-    due_.clear();
-    for (NodeId id = 0; ticks_.PopDue(id);) due_.push_back(&nodes_[id]);
-    for (size_t i = 0; i < due_.size(); ++i) {
-      PrefetchAfter(i);
-      Node& node = *due_[i];
-      if (node.tick != ticks_.now()) continue;
-      run(node, std::min(horizon, end_of_time_));
-      node.tick = kNever;
-      Schedule(node);
-    }
+    const Picos time = NextTick();
+    const int64_t tick = time / tick_length_;
+    OnEachShard([&](uint32_t index) {
+      Shard& shard = shards_[index];
+      if (shard.has_mail) EmptyInboxes(shard);
+      while (shard.ticks.earliest() == tick) {
+        RunNode(*shard.nodes[shard.ticks.winner()], [&](Node& node) { run(node, std::min(time, end_of_time_)); });
+      }
+    });
   }
 
-  // For the caller to empty: final acknowledgements on their last wire, whose arrival is therefore known, and losses.
-  std::vector<Packet>& final_acks() { return final_acks_; }
-  std::vector<Packet>& lost() { return lost_; }
-  void Drop(LinkId link, const Packet& packet);
+  // Calls `run(node)`, and gives the node its next tick. Between ticks, it may handle events before the next one.
+  template <typename Run>
+  void RunNode(Node& node, Run run) {
+    run(node);
+    node.tick = TickOf(node);
+    node.shard->ticks.Set(node.player, node.tick);
+  }
 
-  // Nothing may be left to happen.
+  // Puts the packets that are between shards on their wires, for those who look at these between ticks.
+  void DeliverMail();
+
+  // Adds the links' counts to the activity and clears them. Nothing may be left to happen.
   void Restart();
 
  private:
-  // A node's first event follows a chain of pointers: to its channel, its packet and that packet's hop. Asking for one
-  // step of it for each of the next three nodes hides the wait for memory.
-  void PrefetchAfter(size_t index) const {
-    if (index + 3 >= due_.size()) return;
-    const auto first_channel = [&](size_t ahead) -> const Channel& {
-      const Node& node = *due_[index + ahead];
-      return channels_[node.links[std::min<size_t>(node.events.winner(), node.links.size() - 1)]];
-    };
-    __builtin_prefetch(&first_channel(3));
-    if (const Channel& channel = first_channel(2); !channel.wire.empty()) __builtin_prefetch(&channel.wire.front());
-    if (const Channel& channel = first_channel(1); !channel.wire.empty()) __builtin_prefetch(channel.wire.front().hop);
+  void PutOnWire(Channel& channel, const Packet& packet) {
+    if (channel.wire.empty()) WakeReceiver(channel, packet.time);
+    channel.wire.Push(packet);
   }
 
-  void Schedule(Node& node);
-  bool Loses(const Channel& channel, const Packet& packet, Picos arrival);
+  // kNever if it has no event.
+  int64_t TickOf(Node& node) const {
+    node.scheduled_for = std::min(node.arrivals.earliest(), node.turns.earliest());
+    return node.scheduled_for >= end_of_time_ ? kNever : (node.scheduled_for + node.lookahead) / tick_length_;
+  }
 
+  void Divide(const Scenario& scenario);
+  void Schedule(Node& node);
+  void PostMail();
+  void OnEachShard(absl::FunctionRef<void(uint32_t)> task);
+  void EmptyInboxes(Shard& shard);
+  static void NoteFinalAck(const Channel& channel, Packet packet);
+  static bool Loses(Channel& channel, Packet packet);
+
+  ThreadPool& threads_;
   std::vector<Node> nodes_;
   std::vector<Channel> channels_;  // by link
+  std::vector<Shard> shards_;
   std::vector<LinkId> used_links_;
   Picos tick_length_ = kForever;
   Picos end_of_time_ = kForever;
-  EventQueue<NodeId> ticks_;
-  std::vector<Node*> due_;
 
-  bool has_trains_ = false;
+  uint64_t seed_;
   bool unreliable_;
   std::vector<LinkId> failing_links_;
-  Random random_;
-  std::vector<Packet> final_acks_;
-  std::vector<Packet> lost_;
   PacketActivity activity_;
 };
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "engine/simulate/simulate.h"
 #include "orrery/v1/simulate.pb.h"
 #include "tests/engine/cluster/inputs/wire.h"
 #include "tests/support/matchers.h"
@@ -257,7 +258,6 @@ TEST_F(Resolving, TheBackendFollowsTheNetwork) {
   EXPECT_THAT(Try(), IsBadInput("'../t.txt' was not found"));
   Refer("../t.txt", {"2 0 1\n0 1 1Gbps 1us 0.1"});
   request.mutable_overrides()->set_payload_bytes(4000);
-  EXPECT_EQ(Resolve().scenario.backend, Backend::kFlow);
   request.mutable_overrides()->set_buffer_mib(2);
   EXPECT_EQ(Resolve().scenario.backend, Backend::kPacket);
   EXPECT_EQ(Resolve().scenario.transport.switching.buffer, 2 * kMiB);
@@ -274,6 +274,50 @@ TEST_F(Resolving, TheBackendFollowsTheNetwork) {
   request.set_congestion_aware(false);
   SetNetwork(kYaml);
   EXPECT_THAT(Try(), IsBadInput("--backend packet needs switches and links"));
+}
+
+TEST_F(Resolving, RateControlAndFaultsRunOnPackets) {
+  SetCollective("all_reduce", 1, 2);
+  const auto backend = [&](const std::string& config, const std::string& loss = "0") {
+    SetNetwork(config);
+    SetFabric("2 0 1\n0 1 1Gbps 1us " + loss);
+    return Resolve().scenario.backend;
+  };
+  EXPECT_EQ(backend("CC_MODE 12 PACKET_PAYLOAD_SIZE 4000 LINK_DOWN 0 0 0"), Backend::kFlow);
+  EXPECT_EQ(backend("CC_MODE 12", "0.1"), Backend::kPacket);
+  for (const char* config : {"HAS_WIN 1", "CC_MODE 7", "CC_MODE 12 ERROR_RATE_PER_LINK 0.01",
+                             "CC_MODE 12 LINK_DOWN 5 0 1", "CC_MODE 12 NIC_TOTAL_PAUSE_TIME 1"}) {
+    EXPECT_EQ(backend(config), Backend::kPacket) << config;
+  }
+  request.clear_network();
+  request.clear_fabric();
+  request.mutable_cluster()->set_preset("dgx-h100");
+  EXPECT_EQ(Resolve().scenario.backend, Backend::kAnalytical);
+  request.mutable_overrides()->set_rate_control("dcqcn");
+  EXPECT_EQ(Resolve().scenario.backend, Backend::kPacket);
+}
+
+TEST_F(Resolving, FlowsHandADriftingRingOverToPackets) {
+  for (int rank = 0; rank < 16; ++rank) {
+    AddRank({Compute(1, Micros(rank == 3 ? 500 : 1)),
+             Node(2, 7, Int("comm_type", 0) + Int("comm_size", 4 << 20) + After(1))});
+  }
+  SetSpec("torus:4x4");
+  request.set_topo("dims:16");
+  const auto simulated = [&](const std::string& backend) {
+    request.set_backend(backend);
+    return simulate::Simulate(request, job.context()).value();
+  };
+  const v1::SimulateResult chosen = simulated("");
+  EXPECT_EQ(chosen.backend(), "packet");
+  EXPECT_EQ(chosen.wall_ns(), simulated("packet").wall_ns());
+  EXPECT_THAT(chosen.warnings(), Contains(HasSubstr("so the packet network ran")));
+  EXPECT_EQ(simulated("flow").backend(), "flow");
+  EXPECT_THAT(simulated("flow").warnings(), Contains(HasSubstr("--backend packet is right")));
+
+  request.mutable_overrides()->set_payload_bytes(100);
+  request.set_max_events(1'000'000);
+  EXPECT_THAT(simulated("").warnings(), Contains(HasSubstr("needs a higher --max-events")));
 }
 
 TEST_F(Resolving, PacketSettingsThatCannotActAreNamed) {

@@ -1,26 +1,17 @@
 // The packet network, against closed forms and its invariants.
 #include <algorithm>
+#include <deque>
 #include <map>
-#include <random>
 
+#include "engine/cluster/network/packet/packet_queue.h"
 #include "engine/cluster/network/packet_activity.h"
 #include "engine/cluster/routing/ecmp_router.h"
-#include "tests/engine/cluster/simulator/scenarios.h"
+#include "engine/core/random.h"
+#include "tests/engine/cluster/simulator/packet_scenarios.h"
 #include "tests/support/matchers.h"
 
 namespace orrery::cluster {
 namespace {
-
-using Pairs = std::vector<std::pair<Rank, Rank>>;
-
-constexpr RateControl kControls[] = {RateControl::kNone,   RateControl::kDcqcn, RateControl::kHpcc,
-                                     RateControl::kTimely, RateControl::kDctcp, RateControl::kHpccPint};
-
-Scenario Moving(const std::string& spec, const Pairs& pairs, Bytes bytes) {
-  Scenario scenario = OnFabric(spec, Transfers(OnFabric(spec, {{}}).workload.world(), pairs, bytes));
-  scenario.backend = Backend::kPacket;
-  return scenario;
-}
 
 Scenario Incast(Bytes bytes) { return Moving("switch:5,bw=100Gbps,lat=5us", {{1, 0}, {2, 0}, {3, 0}, {4, 0}}, bytes); }
 
@@ -33,19 +24,6 @@ Scenario ChunksOnATorus(Backend backend) {
   scenario.system.local_bandwidth_aware = true;
   scenario.system.local_memory_bytes_per_second = 1600e9;
   return scenario;
-}
-
-PacketActivity ActivityOf(const Scenario& scenario) {
-  const absl::StatusOr<Outcome> outcome = Simulated(scenario);
-  EXPECT_TRUE(outcome.ok()) << outcome.status();
-  return outcome.ok() ? *outcome->packets : PacketActivity();
-}
-
-template <typename T>
-T Total(const PacketActivity& activity, T LinkCongestion::* figure) {
-  T total = 0;
-  for (const auto& [link, congestion] : activity.links) total += congestion.*figure;
-  return total;
 }
 
 TEST(Packet, AnUnloadedMessageTakesItsClosedForm) {
@@ -231,46 +209,12 @@ TEST(Packet, ADeadlockNamesItsCycle) {
   EXPECT_THAT(Simulated(scenario), IsOk());
 }
 
-TEST(Packet, TrainsKeepTheTimeOfSinglePackets) {
-  Scenario scenario = OnFabric("fattree:8,radix=4,bw=100Gbps,lat=5us", {Chain({AllReduce(512 * kMiB)})});
-  scenario.backend = Backend::kPacket;
-  const Nanos alone = WallTime(scenario);
-  const double bytes = BytesOnLinks(scenario);
-  scenario.transport.longest_train = 8;
-  EXPECT_NEAR(WallTime(scenario), alone, 0.01 * alone);
-  EXPECT_EQ(BytesOnLinks(scenario), bytes);
-  EXPECT_EQ(ActivityOf(scenario).longest_train, 8);
-
-  // Bursts that are replayed cost nothing, so they bring on no trains.
-  Program steps;
-  for (OpIndex i = 0; i < 200; ++i) steps.push_back({i % 2 == 0 ? AllReduce(8 * kMiB) : Compute(100'000'000), {}});
-  for (OpIndex i = 1; i < steps.size(); ++i) steps[i].after = {i - 1};
-  scenario = OnFabric("switch:8", {steps});
-  scenario.backend = Backend::kPacket;
-  scenario.transport.longest_train = 8;
-  EXPECT_EQ(ActivityOf(scenario).longest_train, 1);
-}
-
-// The last burst follows the first one's log until a further message joins it, and is then simulated from its start.
-TEST(Packet, TrainsLeaveABurstTheSameWhateverCameBefore) {
-  const auto run = [](bool after_others) {
-    std::vector<Op> ops = {AllReduce(16 * kMiB), Compute(1'000'000), AllReduce(1024 * kMiB), Compute(1'000'000)};
-    ops.resize(after_others ? ops.size() : 0);
-    ops.push_back(Compute(1));
-    Program program = Chain(ops);
-    const auto start = static_cast<OpIndex>(program.size() - 1);
-    program.push_back({AllReduce(16 * kMiB), {start}});
-    program.push_back({Compute(100'000), {start}});
-    program.push_back({AllReduce(4 * kMiB, 1), {start + 2}});
-    program.back().op.stream = 3;
-    Scenario scenario = OnFabric("switch:4,bw=100Gbps,lat=5us", {program}, {{0, 1, 2, 3}});
-    scenario.backend = Backend::kPacket;
-    scenario.transport.longest_train = 8;
-    const Outcome outcome = *Simulated(scenario);
-    EXPECT_EQ(outcome.packets->longest_train > 1, after_others);
-    return outcome.critical_path.end() - outcome.collectives.end()[-2].last_start;
-  };
-  EXPECT_EQ(run(true), run(false));
+// Alone on its path the delay stays low, however long the message lasts. ns-3 measures it from the start of the
+// simulation, and slows to the least rate.
+TEST(Packet, TimelyMeasuresTheRoundTrip) {
+  Scenario scenario = Moving("switch:2,bw=100Gbps,lat=5us", {{0, 1}}, 20'000'000);
+  scenario.transport.rate_control = RateControl::kTimely;
+  EXPECT_NEAR(WallTime(scenario), 20'000 + 20'001 * 83.52, 10);
 }
 
 TEST(Packet, ANicKeepsTheOrderOfItsTurns) {
@@ -321,37 +265,55 @@ TEST(FlowAgainstPackets, WarnsWhereQueuesWouldBringPauses) {
   EXPECT_GT(Total(ActivityOf(scenario), &LinkCongestion::pauses), 0);
 }
 
+TEST(FlowAgainstPackets, KnowsWhenItCannotFollow) {
+  const auto is_unstable = [](AlgorithmKind algorithm, Nanos skew) {
+    std::vector<Program> programs(16, Chain({Compute(1), AllReduce(4 * kMiB)}));
+    programs[3] = Chain({Compute(1 + skew), AllReduce(4 * kMiB)});
+    Scenario scenario = OnFabric("switch:16,bw=100Gbps", programs);
+    UseEverywhere(algorithm, scenario.system);
+    return Simulated(scenario)->unstable_rank.has_value();
+  };
+  EXPECT_TRUE(is_unstable(AlgorithmKind::kRing, 500'000));
+  EXPECT_FALSE(is_unstable(AlgorithmKind::kRing, 0));
+  EXPECT_FALSE(is_unstable(AlgorithmKind::kHalvingDoubling, 500'000));
+}
+
+TEST(PacketQueue, AgreesWithADequeWhileSharingItsBlocks) {
+  Random random(1);
+  packet::BlockPool pool;
+  std::vector<packet::PacketQueue> queues(3, packet::PacketQueue(pool));
+  std::vector<std::deque<uint32_t>> plain(3);
+  for (uint32_t i = 0; i < 20'000; ++i) {
+    const int64_t which = random.Below(3);
+    if (plain[which].empty() || random.Chance(i % 1000 < 500 ? 0.7 : 0.3)) {
+      packet::Packet packet;
+      packet.sequence = plain[which].emplace_back(i);
+      queues[which].Push(packet);
+    } else {
+      ASSERT_EQ(queues[which].Pop().sequence, plain[which].front());
+      plain[which].pop_front();
+    }
+    std::deque<uint32_t> held;
+    queues[which].ForEach([&](const packet::Packet& packet) { held.push_back(packet.sequence); });
+    ASSERT_EQ(held, plain[which]);
+    ASSERT_EQ(queues[which].empty(), held.empty());
+  }
+}
+
 TEST(QueueHistory, KeepsEachPeakWithinItsSize) {
   QueueHistory history;
-  for (Nanos time = 0; time < 500'000; ++time) history.Add({1000 * time, 7, time == 123'456 ? 9000 : 2000});
+  history.Add({{{0, 499'999'999, 7, 2000}, {123'456'000, 123'456'000, 7, 9000}}});
   const std::vector<QueueHistory::Sample> samples = history.Samples();
   EXPECT_LE(samples.size(), QueueHistory::kMostSamples);
   EXPECT_EQ(samples.size(), 500'000'000 / history.interval());
   EXPECT_EQ(samples[123'456'000 / history.interval()].bytes, 9000);
-}
+  EXPECT_EQ(history.interval(), 4000);
 
-// Random transfers under random settings, on fabrics without a cycle that could deadlock.
-Scenario RandomTransfers(uint32_t seed) {
-  std::mt19937 dice(seed);
-  const char* const specs[] = {"switch:6,bw=100Gbps,lat=0", "switch:6,bw=25Gbps,lat=3us",
-                               "fattree:12,radix=4,bw=400Gbps,lat=200ns", "mesh:6,bw=50Gbps,lat=1us"};
-  Pairs pairs;
-  for (Rank from = 0; from < 6; ++from) {
-    for (const Rank to : {0U, static_cast<Rank>(dice() % 6)}) {
-      if (to != from) pairs.emplace_back(from, to);
-    }
-  }
-  Scenario scenario = Moving(specs[dice() % std::size(specs)], pairs, static_cast<Bytes>(1 + dice() % 1'000'000));
-  Transport& transport = scenario.transport;
-  transport.payload = static_cast<Bytes>(200 + dice() % 8000);
-  transport.rate_control = kControls[dice() % std::size(kControls)];
-  transport.windowed = dice() % 3 == 0;
-  transport.one_window_for_all = dice() % 2 == 0;
-  transport.switching.buffer = static_cast<Bytes>(1 + dice() % 4) * kMiB / 8;
-  transport.switching.dynamic_pfc = dice() % 2 == 0;
-  transport.switching.acks_first = dice() % 4 == 0;
-  transport.switching.sprays = transport.rate_control != RateControl::kHpcc && dice() % 3 == 0;
-  return scenario;
+  // Samples that fall into intervals that it has already make it no coarser.
+  QueueHistory fine;
+  fine.Add({{{0, 99'999'999, 7, 3000}}});
+  for (int i = 0; i < 5; ++i) history.Append(fine, 0);
+  EXPECT_EQ(history.interval(), 4000);
 }
 
 TEST(PacketProperties, BytesAreConservedNothingIsDroppedAndNoLinkPassesItsRate) {
@@ -399,25 +361,6 @@ TEST(PacketProperties, EveryMessageSurvivesLoss) {
     const PacketActivity activity = ActivityOf(scenario);
     EXPECT_EQ(activity.data_packets - activity.retransmissions, packets);
   }
-}
-
-TEST(PacketProperties, ReplayedBurstsChangeNothing) {
-  uint64_t reused = 0;
-  for (uint32_t seed = 0; seed < 120; ++seed) {
-    SCOPED_TRACE(seed);
-    Scenario scenario = RandomScenario(seed);
-    if (!scenario.fabric) continue;
-    scenario.backend = Backend::kPacket;
-    scenario.transport.rate_control = kControls[seed % std::size(kControls)];
-    ASSERT_OK_AND_ASSIGN(const Outcome quick, Simulated(scenario));
-    scenario.shortcuts = false;
-    ASSERT_OK_AND_ASSIGN(const Outcome plain, Simulated(scenario));
-    EXPECT_EQ(quick.critical_path.end(), plain.critical_path.end());
-    EXPECT_EQ(quick.packets->data_packets, plain.packets->data_packets);
-    EXPECT_EQ(quick.packets->queued_byte_ns, plain.packets->queued_byte_ns);
-    reused += quick.reused_bursts;
-  }
-  EXPECT_GT(reused, 10);
 }
 
 }  // namespace
