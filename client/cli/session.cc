@@ -126,14 +126,21 @@ absl::Status Session::FollowJob(const std::string& id, const Delivery& deliver) 
 }
 
 absl::StatusOr<v1::Job> Session::Wait(const std::string& id, const std::stop_token& stop) {
-  ProgressLine progress;
+  std::optional<ProgressLine> progress(std::in_place);
   bool told_why = false;
+  bool told_plan = false;
   const auto show = [&](const v1::Job& job) {
     // That may last, and a log has no progress line.
     if (job.state() == v1::JOB_STATE_QUEUED && !job.stage().empty() && !std::exchange(told_why, true)) {
       Say("note", absl::StrCat("job ", job.id(), " is ", job.stage()));
     }
-    if (!HasEnded(job)) progress.Show(job.stage().empty() ? StateName(job) : job.stage(), job.fraction());
+    const std::string stage = job.stage().substr(0, job.stage().find(" (plan: "));
+    if (stage != job.stage() && !std::exchange(told_plan, true)) {
+      progress.reset();
+      Say("note", job.stage().substr(stage.size() + 2, job.stage().size() - stage.size() - 3));
+      progress.emplace();
+    }
+    if (!HasEnded(job)) progress->Show(stage.empty() ? StateName(job) : stage, job.fraction());
   };
   return client_->Wait(id, show, stop);
 }

@@ -1,8 +1,8 @@
-"""Import, inference and look-ups on a graph of ogbn-products' shape, beside PyG and plain METIS.
+"""Import, inference and look-ups on generated graphs, beside PyG and plain METIS.
 
-It needs 8 GiB of memory and 30 GB of disk. Name parts to run only those:
+It needs 8 GiB of memory and 50 GB of disk. Name parts to run only those:
 
-  bench_gnn.py [metis] [pyg] [mmap] [capped] [lookup] [random]
+  bench_gnn.py [metis] [pyg] [mmap] [capped] [lookup] [random] [large] [papers]
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -24,9 +25,12 @@ from memory_cap import memory_cap
 
 HERE = Path(__file__).parent.resolve()
 BUILD = ORRERY.parent.parent
-GRAPH = BUILD / "bench-gnn"  # kept between runs
+INPUTS = BUILD / "bench-gnn"  # kept between runs
+GRAPH = INPUTS / "products"
 MIB = 1 << 20
-SPEEDUPS = {2: 5, 3: 4}  # by the number of layers
+DEPTHS = (2, 3)
+LARGE_NODES, LARGE_EDGES = 20_000_000, 300_000_000
+PAPERS_NODES, PAPERS_EDGES = 111_059_956, 1_615_685_872  # each is listed once
 
 
 def peer(script: str, *args: object, prefix: list[str] | None = None) -> Any:
@@ -40,7 +44,7 @@ def make_inputs() -> None:
         return
     peer("make_graph.py", GRAPH)
     peer("pyg_baseline.py", "prepare", GRAPH)
-    for layers in SPEEDUPS:
+    for layers in DEPTHS:
         peer("pyg_baseline.py", "model", GRAPH, GRAPH / f"sage{layers}.pt", "--layers", layers)
 
 
@@ -48,33 +52,48 @@ def within_budget(bench: Bench, title: str, mebibytes: int, *args: object) -> Ru
     run = bench.run("gnn", *args, "--memory", f"{mebibytes}MiB")
     usage = run.result["usage"]
     moved = f"{int(usage['read_bytes']) / 1e9:.1f} GB read, {int(usage['written_bytes']) / 1e9:.1f} GB written"
-    print(f"     {title}: {run.seconds:.2f} s, {usage['cpu_s']:.2f} CPU s, {moved}")
+    print(f"     {title}: {run.seconds:.2f} s, {usage['cpu_s']:.2f} CPU s, {moved}, load {os.getloadavg()[0]:.1f}")
+    if "plan" in run.result:
+        print(f"       {run.result['plan']}")
     bench.at_most("  worker's peak memory", int(usage["peak_memory_bytes"]) / MIB, mebibytes, "MiB")
     return run
 
 
-def import_graph(bench: Bench, name: str = "products", edges: Path = GRAPH / "edge_index.npy") -> Run:
-    for path in (edges, GRAPH / "x.npy"):
+def import_graph(bench: Bench, name: str = "products", mebibytes: int = 1024, *options: str) -> Run:
+    files: list[object] = []
+    for option, stem in (("--edges", "edge_index"), ("--features", "x"), ("--labels", "y")):
+        path = INPUTS / name / f"{stem}.npy"
+        files += [option, path]
         with path.open("rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    files = ["--edges", edges, "--features", GRAPH / "x.npy", "--labels", GRAPH / "y.npy"]
-    run = within_budget(bench, f"import of {name}", 1024, "import", "--name", name, *files)
-    print(f"     {run.result['graph']['partitions']} partitions, {run.result['graph']['edge_cut']:.2%} of edges cut")
+    run = within_budget(bench, f"import of {name}", mebibytes, "import", "--name", name, *files, *options)
+    graph = run.result["graph"]
+    print(f"     {graph['partitions']} partitions, {graph['edge_cut']:.2%} of edges cut", end=", ")
+    print(f"{int(graph['size_bytes']) / 1e9:.1f} GB stored")
     return run
 
 
-def infer(bench: Bench, layers: int, mebibytes: int = 1024, graph: str = "products") -> Run:
-    model = ["--graph", graph, "--model", GRAPH / f"sage{layers}.pt", "--plain-stack", "--name", f"sage{layers}"]
-    return within_budget(bench, f"{layers} layers on {graph} in {mebibytes} MiB", mebibytes, "infer", *model)
+def infer(bench: Bench, layers: int, mebibytes: int = 1024, graph: str = "products", precision: str = "fp32") -> Run:
+    model = ["--model", INPUTS / graph / f"sage{layers}.pt", "--plain-stack", "--precision", precision]
+    title = f"{layers} layers on {graph} in {mebibytes} MiB, {precision}"
+    return within_budget(bench, title, mebibytes, "infer", "--graph", graph, *model, "--name", f"sage{layers}")
 
 
-def baseline(bench: Bench, layers: int, mode: str, prefix: list[str] | None = None) -> float:
-    files = [GRAPH, GRAPH / f"sage{layers}.pt", bench.scratch / "pyg.npy"]
+def baseline(bench: Bench, layers: int, mode: str, prefix: list[str] | None = None, graph: str = "products") -> float:
+    files = [INPUTS / graph, INPUTS / graph / f"sage{layers}.pt", bench.scratch / "pyg.npy"]
     took = peer("pyg_baseline.py", "run", *files, "--mode", mode, "--cold", prefix=prefix)
     print(f"     PyG, {mode}, {layers} layers: {took['total_s']} s, {took['total_cpu_s']} CPU s", end=", ")
-    print(f"{took['peak_rss_mib']} MiB", flush=True)
+    print(f"{took['peak_rss_mib']} MiB, load {os.getloadavg()[0]:.1f}", flush=True)
     return float(took["total_s"])
+
+
+def check_output(bench: Bench, layers: int, limit: float) -> None:
+    """Holds the last set against the last baseline, and deletes it."""
+    print(f"     export: {bench.run('gnn', 'export', f'sage{layers}', '-o', 'orrery.npy').seconds:.2f} s")
+    ours, theirs = (np.load(bench.scratch / f"{name}.npy") for name in ("orrery", "pyg"))
+    bench.at_most("  largest error", float(np.max(np.abs(ours - theirs) / (1 + np.abs(theirs)))), limit, "relative")
+    bench.run("gnn", "delete", f"sage{layers}")
 
 
 def metis_cut(parts: int) -> float:
@@ -90,12 +109,18 @@ def metis_cut(parts: int) -> float:
 
 
 def against_pyg(bench: Bench) -> None:
-    for layers, speedup in SPEEDUPS.items():
+    for layers in DEPTHS:
         seconds = statistics.median(infer(bench, layers).seconds for _ in range(3))
-        bench.at_least(f"{layers} layers, against PyG", baseline(bench, layers, "memory") / seconds, speedup, "times")
-        print(f"     export: {bench.run('gnn', 'export', f'sage{layers}', '-o', 'orrery.npy').seconds:.2f} s")
-        ours, theirs = (np.load(bench.scratch / f"{name}.npy") for name in ("orrery", "pyg"))
-        bench.at_most("  largest error", float(np.max(np.abs(ours - theirs) / (1 + np.abs(theirs)))), 1e-4, "relative")
+        theirs = baseline(bench, layers, "memory")
+        bench.at_least(f"{layers} layers, against PyG", theirs / seconds, 6, "times")
+        check_output(bench, layers, 1e-4)
+        run = infer(bench, layers, precision="bf16")
+        print(f"     the probe's output changes by {run.result['precision_error']:.1e}")
+        if run.result.get("products_in_16_bits"):
+            bench.at_least(f"{layers} layers in bf16, against PyG", theirs / run.seconds, 8, "times")
+        else:
+            print(f"     {theirs / run.seconds:.2f} times PyG, on a processor without bf16 products")
+        check_output(bench, layers, 1e-2)
 
 
 @contextmanager
@@ -116,16 +141,73 @@ def look_up(bench: Bench) -> None:
     bench.at_most("look-up of 100 ids, median", float(median), 3, "ms")
 
 
-def without_communities(bench: Bench, graph: dict[str, Any]) -> None:
-    path = bench.scratch / "random.npy"
-    np.save(path, np.random.default_rng(0).integers(0, int(graph["nodes"]), (2, int(graph["edges"])), np.int32))
-    import_graph(bench, "random", path)
-    infer(bench, 2, graph="random")
+def without_communities(bench: Bench) -> None:
+    folder = INPUTS / "random"
+    if not (folder / "csr_indices.npy").exists():
+        folder.mkdir(exist_ok=True)
+        for name in ("x.npy", "y.npy", "sage2.pt"):
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).hardlink_to(GRAPH / name)
+        nodes = len(np.load(GRAPH / "y.npy"))
+        shape = np.load(GRAPH / "edge_index.npy", mmap_mode="r").shape
+        np.save(folder / "edge_index.npy", np.random.default_rng(0).integers(0, nodes, shape, np.int32))
+        peer("pyg_baseline.py", "prepare", folder)
+    import_graph(bench, "random")
+    run = infer(bench, 2, graph="random")
+    bench.at_most("random edges, read", int(run.result["usage"]["read_bytes"]) / 1e9, 8, "GB")
+    bench.at_least("random edges, against PyG", baseline(bench, 2, "memory", graph="random") / run.seconds, 3, "times")
+    check_output(bench, 2, 1e-4)
+    bench.run("gnn", "delete", "--graph", "random")
 
 
-def measure(bench: Bench) -> None:
-    parts = sys.argv[1:] or ["metis", "pyg", "mmap", "capped", "lookup", "random"]
-    make_inputs()
+def import_and_run_far_graph(bench: Bench, name: str, divisor: int) -> tuple[Run, Run]:
+    folder = INPUTS / name
+    if not (folder / "sage2.pt").exists():
+        peer("make_far_graph.py", folder, LARGE_NODES // divisor, LARGE_EDGES // 2 // divisor, 0.1, 128)
+        peer("pyg_baseline.py", "model", folder, folder / "sage2.pt", "--layers", 2)
+    runs = import_graph(bench, name, 512, "--undirected"), infer(bench, 2, 512, name)
+    bench.at_most("  split partitions", runs[1].result.get("split_partitions", 0), 0, "partitions")
+    check_sample(bench, folder)
+    bench.run("gnn", "delete", "sage2")
+    bench.run("gnn", "delete", "--graph", name)
+    return runs
+
+
+def check_sample(bench: Bench, folder: Path) -> None:
+    """PyG cannot hold the large graph, so it gets what a few nodes depend on."""
+    ids = [0, 1, 2, 1_999_999]
+    expected = np.array(peer("pyg_baseline.py", "sample", folder, folder / "sage2.pt", *ids))
+    ours = np.array([row["values"] for row in bench.run("gnn", "get", "sage2", *ids).result["embeddings"]])
+    bench.at_most("  largest error", float(np.max(np.abs(ours - expected) / (1 + np.abs(expected)))), 1e-4, "relative")
+
+
+def at_scale(bench: Bench) -> None:
+    tenth = import_and_run_far_graph(bench, "tenth", 10)
+    large = import_and_run_far_graph(bench, "large", 1)
+    seconds = [sum(run.seconds for run in runs) for runs in (tenth, large)]
+    cpu = [sum(run.result["usage"]["cpu_s"] for run in runs) for runs in (tenth, large)]
+    bench.at_most("the large graph, against its tenth", seconds[1] / seconds[0], 12, "times")
+    print(f"     in processor time: {cpu[1] / cpu[0]:.2f} times")
+    # Time and the stored graph grow with the nodes and with the edges, most of which a halo row follows.
+    low, high = PAPERS_NODES / LARGE_NODES, 2 * PAPERS_EDGES / LARGE_EDGES
+    stored = int(large[0].result["graph"]["size_bytes"])
+    disk = (stored + int(large[1].result["usage"]["written_bytes"])) / 1e9
+    print(f"     an estimate for papers100M's shape, if it partitions as well: {low * disk:.0f} to", end=" ")
+    print(f"{high * disk:.0f} GB of disk, {low * seconds[1] / 60:.0f} to {high * seconds[1] / 60:.0f} minutes")
+
+
+def admit_papers(bench: Bench) -> None:
+    """The files are sparse. A budget that is too small is refused with the least that is admitted."""
+    np.lib.format.open_memmap(bench.scratch / "papers-x.npy", "w+", np.float32, (PAPERS_NODES, 128))
+    np.lib.format.open_memmap(bench.scratch / "papers-edges.npy", "w+", np.int64, (2, PAPERS_EDGES))
+    files = ["--edges", "papers-edges.npy", "--features", "papers-x.npy", "--undirected"]
+    command = [str(ORRERY), "--data-dir", "data", "gnn", "import", "--name", "papers", *files, "--memory", "256MiB"]
+    refusal = subprocess.run(command, cwd=bench.scratch, text=True, capture_output=True, check=False).stderr
+    least = re.search(r"the minimum is --memory (\d+)MiB", refusal) or sys.exit(refusal)
+    bench.at_most("the least budget for papers100M's shape", int(least[1]), 2048, "MiB")
+
+
+def on_products(bench: Bench, parts: set[str]) -> None:
     imported = import_graph(bench)
     graph = imported.result["graph"]
     bench.at_most("import", imported.seconds, 60, "s")
@@ -134,7 +216,7 @@ def measure(bench: Bench) -> None:
     if "pyg" in parts:
         against_pyg(bench)
     if "mmap" in parts:
-        for layers in SPEEDUPS:
+        for layers in DEPTHS:
             with memory_cap(4096 * MIB) as prefix:
                 baseline(bench, layers, "mmap", prefix)
     if "capped" in parts:
@@ -148,8 +230,19 @@ def measure(bench: Bench) -> None:
             bench.at_most("workers killed", deaths, 0, "times")
     if "lookup" in parts:
         look_up(bench)
-    if "random" in parts:
-        without_communities(bench, graph)
+    bench.run("gnn", "delete", "--graph", "products")
+
+
+def measure(bench: Bench) -> None:
+    with_products = {"metis", "pyg", "mmap", "capped", "lookup"}
+    others = {"random": without_communities, "large": at_scale, "papers": admit_papers}
+    parts = set(sys.argv[1:]) or with_products | others.keys()
+    make_inputs()
+    if parts & with_products:
+        on_products(bench, parts)
+    for name, part in others.items():
+        if name in parts:
+            part(bench)
 
 
 if __name__ == "__main__":

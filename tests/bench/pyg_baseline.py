@@ -3,6 +3,7 @@
   pyg_baseline.py model GRAPH MODEL.pt --layers 3    write a seeded state_dict
   pyg_baseline.py prepare GRAPH                      write the CSR that `run` reads
   pyg_baseline.py run GRAPH MODEL.pt OUT.npy [--mode mmap] [--cold]
+  pyg_baseline.py sample GRAPH MODEL.pt ID...        print a few nodes' output
 
 GRAPH holds edge_index.npy, x.npy and y.npy, as make_graph.py writes them.
 `prepare` and `run` each print one JSON line of seconds and peak memory.
@@ -195,6 +196,25 @@ def run(args: argparse.Namespace) -> None:
     report({**settings, **timings, "layer_s": layer_seconds})
 
 
+@torch.inference_mode()
+def sample(args: argparse.Namespace) -> None:
+    """Print the output for a few nodes of a graph that lists each undirected edge once, as a row."""
+    model = Sage.from_file(args.model)
+    x, ends = (np.load(args.graph / name, mmap_mode="r") for name in ("x.npy", "edge_index.npy"))
+    reached = np.zeros(len(x), bool)
+    reached[args.ids] = True
+    for _ in model.convs:
+        chunks = np.array_split(ends, -(-len(ends) // CHUNK))
+        edges = np.concatenate([chunk[reached[chunk[:, 0]] | reached[chunk[:, 1]]] for chunk in chunks])
+        reached[edges] = True
+    nodes = np.flatnonzero(reached)
+    edge_index = torch.from_numpy(np.searchsorted(nodes, np.concatenate([edges, edges[:, ::-1]]).T))
+    rows = torch.from_numpy(x[nodes]).float()
+    for depth, conv in enumerate(model.convs):
+        rows = conv(rows.relu() if depth else rows, edge_index)
+    print(json.dumps(rows[np.searchsorted(nodes, args.ids)].tolist()))
+
+
 def parse_args() -> argparse.Namespace:
     """Read the command line."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -211,6 +231,12 @@ def parse_args() -> argparse.Namespace:
     command = commands.add_parser("prepare", help=prepare.__doc__)
     command.add_argument("graph", type=Path)
     command.set_defaults(action=prepare)
+
+    command = commands.add_parser("sample", help=sample.__doc__)
+    command.add_argument("graph", type=Path)
+    command.add_argument("model", type=Path)
+    command.add_argument("ids", type=int, nargs="+")
+    command.set_defaults(action=sample)
 
     command = commands.add_parser("run", help=run.__doc__)
     command.add_argument("graph", type=Path)

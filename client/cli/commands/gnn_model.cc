@@ -28,6 +28,9 @@ void AddModelOptions(Command& command, Request& request) {
                  });
   command.Option("--layer", "N", "Stop after this layer, counted from 1 [the last]",
                  Parsed(ParseCount, [&request](uint32_t layer) { request.mutable_model()->set_layer(layer); }));
+  text("--precision", "Of the rows between layers: fp32, or the faster and less exact bf16 or fp16 [fp32]",
+       [&request] { return request.mutable_model()->mutable_precision(); });
+  command.Choices("fp32|bf16|fp16");
   AddMemoryOption(command, [&request](uint64_t bytes) { request.set_memory_bytes(bytes); });
 
   command.Section("Only for bare weights: a state_dict from torch.save, a checkpoint, or safetensors");

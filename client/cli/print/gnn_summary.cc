@@ -44,7 +44,8 @@ std::string AsOptions(const v1::GnnSettings& settings) {
 
 std::string ModelOf(const v1::GnnEmbeddingSet& set) {
   const bool hidden = set.model().layer() < set.layers();
-  return absl::StrCat(set.architecture(), hidden ? absl::StrCat(", layer ", set.model().layer()) : "");
+  return absl::StrCat(set.architecture(), hidden ? absl::StrCat(", layer ", set.model().layer()) : "",
+                      set.model().precision().empty() ? "" : ", in ", set.model().precision());
 }
 
 std::string AccuracyOf(const v1::GnnAccuracy& split) { return split.nodes() > 0 ? FinePercent(split.accuracy()) : "-"; }
@@ -58,6 +59,7 @@ std::string Summary(const v1::GnnImportResult& result) {
     facts.push_back({"dropped", Counted(result.dropped_edges(), "edge") + " to or from unknown nodes"});
   }
   if (graph.weighted()) facts.push_back({"edge weights", "stored"});
+  if (graph.float16_features()) facts.push_back({"features", "float16, which holds them exactly"});
   if (graph.text_ids()) facts.push_back({"ids", "text"});
   if (graph.classes() > 0) facts.push_back({"classes", absl::StrCat(graph.classes())});
   if (!graph.splits().empty()) facts.push_back({"splits", absl::StrJoin(graph.splits(), ", ")});
@@ -74,6 +76,13 @@ std::string Summary(const v1::GnnInferResult& result) {
                 {"settings", AsOptions(set.model().settings())},
                 {"graph", absl::StrCat(set.graph(), ", version ", set.graph_version())},
                 {"neighbours", FinePercent(result.outside_share()) + " outside their partition"}};
+  if (!result.plan().empty()) facts.push_back({"plan", result.plan()});
+  if (result.has_precision_error()) {
+    facts.push_back(
+        {"precision",
+         absl::StrFormat("%s rows, %s products; the probe's output changes by %.1e", set.model().precision(),
+                         result.products_in_16_bits() ? set.model().precision() : "fp32", result.precision_error())});
+  }
   if (result.split_partitions() > 0) {
     facts.push_back({"split", Counted(result.split_partitions(), "partition") + ", to fit the budget"});
   }

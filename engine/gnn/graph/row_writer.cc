@@ -8,72 +8,61 @@ namespace orrery::gnn {
 namespace {
 
 // An SSD needs a few writes in flight to reach its rate. These threads mostly wait.
-constexpr int kWriters = 3;
-constexpr Bytes kStageBytes = kHugePageBytes - kBlockBytes;
-static_assert(RowBytes(kWidestRow) <= kStageBytes);
-
-int64_t RowsPerStage(Bytes row_bytes) { return kStageBytes / row_bytes; }
+constexpr int kWriters = 4;
+constexpr Bytes kUsefulHaloWrite = kMiB;
+constexpr int64_t kSlotsAtOnce = kBlockBytes / sizeof(uint32_t);
 
 }  // namespace
 
-Bytes RowWriter::MemoryFor(const Layout& layout, int width) {
-  const Bytes stage = kHugePageBytes + RowsPerStage(RowBytes(width)) * Bytes{sizeof(uint32_t)};
-  return kWriters * stage + std::ssize(layout.parts) * kBlockBytes;
+Bytes RowWriter::MemoryFor(const Layout& layout, Bytes spare) {
+  const int64_t parts = std::ssize(layout.parts);
+  return parts * 2 * kBlockBytes + std::min(spare / 6, parts * kUsefulHaloWrite);
 }
 
 absl::StatusOr<std::unique_ptr<RowWriter>> RowWriter::Create(const Path& graph, const Layout& layout,
-                                                             const BlockFile& file, int width) {
+                                                             const BlockFile& file, const RowFormat& format,
+                                                             Bytes memory) {
   ASSIGN_OR_RETURN(UniqueFd halo, OpenFile(graph / kHaloFile, O_RDONLY));
-  return std::unique_ptr<RowWriter>(new RowWriter(layout, file, std::move(halo), width));
+  return std::unique_ptr<RowWriter>(new RowWriter(layout, file, std::move(halo), format, memory));
 }
 
-RowWriter::RowWriter(const Layout& layout, const BlockFile& file, UniqueFd halo, int width)
-    : layout_(layout), file_(file), halo_(std::move(halo)), row_bytes_(RowBytes(width)), crew_(kWriters) {
-  for (const Part& part : layout.parts) runs_.push_back({.following_run = part.first_halo_row});
-  const int64_t rows = RowsPerStage(row_bytes_);
-  for (int i = 0; i < kWriters; ++i) {
-    stages_.push_back({Array<char>(kHugePageBytes), std::vector<uint32_t>(rows)});
-  }
+RowWriter::RowWriter(const Layout& layout, const BlockFile& file, UniqueFd halo, const RowFormat& format, Bytes memory)
+    : layout_(layout),
+      file_(file),
+      halo_(std::move(halo)),
+      row_bytes_(format.row_bytes()),
+      wanted_(format.has_halos ? layout.parts.size() : 0),
+      crew_(format.has_halos ? kWriters : 1) {
+  if (!format.has_halos) return;
+  const std::vector<Bytes> starts = layout.HaloOffsets(format);
+  halos_.emplace(file, std::span(starts).first(wanted_.size()), memory - std::ssize(wanted_) * kBlockBytes);
 }
 
-absl::Status RowWriter::Append(int part, int64_t first_slot, int64_t count, const float* rows) {
-  if (std::exchange(part_, part) != part) {
-    for (size_t reader = 0; reader < runs_.size(); ++reader) {
-      const std::vector<uint32_t>& halo_from = layout_.parts[reader].halo_from;
-      const int64_t wanted = halo_from.empty() ? 0 : halo_from[part];
-      Run& run = runs_[reader];
-      run.next_row = run.following_run;
-      run.end_row = run.next_row + wanted;
-      run.following_run += RoundUp(wanted, kHaloAlignment);
-    }
-  }
-  return crew_.Run(std::ssize(runs_) + 1, [&](int64_t task, int member) {
+absl::Status RowWriter::Append(int64_t first_slot, int64_t count, const char* rows) {
+  return crew_.Run(std::ssize(wanted_) + 1, [&](int64_t task, int) {
     if (task == 0) return file_.Write(first_slot * row_bytes_, rows, count * row_bytes_);
-    return Pack(runs_[task - 1], stages_[member], first_slot, count, reinterpret_cast<const char*>(rows));
+    return Pack(task - 1, first_slot, count, rows);
   });
 }
 
-absl::Status RowWriter::Pack(Run& run, Stage& stage, int64_t first_slot, int64_t count, const char* rows) const {
-  while (run.next_row < run.end_row) {
-    const int64_t listed = std::min(run.end_row - run.next_row, std::ssize(stage.slots));
-    RETURN_IF_ERROR(ReadExactly(halo_.get(), (run.next_row - layout_.slots) * Bytes{sizeof(uint32_t)},
-                                stage.slots.data(), listed * Bytes{sizeof(uint32_t)}, "the graph's halo file"));
-    const Bytes offset = run.next_row * row_bytes_ - std::ssize(run.tail);
-    char* end = std::ranges::copy(run.tail, stage.bytes.data()).out;
-    int64_t taken = 0;
-    for (; taken < listed && stage.slots[taken] < first_slot + count; ++taken, end += row_bytes_) {
-      if (stage.slots[taken] < first_slot) return absl::DataLossError("the graph's halo file is damaged");
-      std::memcpy(end, rows + (stage.slots[taken] - first_slot) * row_bytes_, row_bytes_);
+absl::Status RowWriter::Finish() { return halos_ ? halos_->Finish() : absl::OkStatus(); }
+
+absl::Status RowWriter::Pack(int64_t part, int64_t first_slot, int64_t count, const char* rows) {
+  const Part& reader = layout_.parts[part];
+  for (Wanted& wanted = wanted_[part];; ++wanted.taken) {
+    if (wanted.taken == wanted.slots.size()) {
+      wanted.slots.resize(std::min(kSlotsAtOnce, reader.halo_rows - wanted.listed));
+      wanted.taken = 0;
+      if (wanted.slots.empty()) return absl::OkStatus();
+      RETURN_IF_ERROR(ReadHalo(halo_.get(), reader, wanted.listed, wanted.slots));
+      wanted.listed += std::ssize(wanted.slots);
     }
-    run.next_row += taken;
-    // A run is padded to whole blocks, so its last write may go past its last row.
-    const Bytes held = end - stage.bytes.data();
-    const Bytes ready = run.next_row == run.end_row ? held : RoundDown(held, kBlockBytes);
-    run.tail.assign(stage.bytes.data() + ready, end);
-    RETURN_IF_ERROR(file_.Write(offset, stage.bytes.data(), ready));
-    if (taken < listed) break;
+    const int64_t slot = wanted.slots[wanted.taken];
+    if (slot >= first_slot + count) return absl::OkStatus();
+    // Format 1 pads its halos with slot 0, for which any row will do.
+    if (slot < first_slot && slot != 0) return absl::DataLossError("the graph's halo file is damaged");
+    RETURN_IF_ERROR(halos_->Append(part, rows + std::max<int64_t>(0, slot - first_slot) * row_bytes_, row_bytes_));
   }
-  return absl::OkStatus();
 }
 
 }  // namespace orrery::gnn

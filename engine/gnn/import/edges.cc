@@ -114,20 +114,18 @@ class EdgeReader {
 
   absl::StatusOr<EdgeList> Run() {
     Workspace& workspace = parts_.workspace;
-    ASSIGN_OR_RETURN(StreamWriter edges, StreamWriter::Create(workspace, workspace.folder / "edge-list"));
+    ASSIGN_OR_RETURN(StreamWriter edges, StreamWriter::CreateNameless(workspace));
     if (request_.has_edge_weights() || !request_.edge_weight_column().empty()) {
-      ASSIGN_OR_RETURN(weights_, StreamWriter::Create(workspace, workspace.folder / "edge-weights"));
+      ASSIGN_OR_RETURN(weights_, StreamWriter::CreateNameless(workspace));
     }
     RETURN_IF_ERROR(parts_.ForEach([&](Table& table) { return Copy(table, edges); }));
     if (request_.has_edge_weights()) RETURN_IF_ERROR(weight_files_.CheckCount(count_ + dropped_));
     if (count_ == 0 && dropped_ > 0) return BadInput("no edge joins two known nodes; ", first_unknown_.message());
     RETURN_IF_ERROR(CheckNumberedRows());
     ASSIGN_OR_RETURN(BlockFile file, edges.Finish());
-    RemoveTree(file.path());
     EdgeList list = {std::move(file), count_, dropped_, loops_, sample_.symmetric(), sample_.Share()};
     if (weights_) {
       ASSIGN_OR_RETURN(list.weights, weights_->Finish());
-      RemoveTree(list.weights->path());
     }
     return list;
   }
@@ -160,7 +158,7 @@ class EdgeReader {
       RETURN_IF_ERROR(columns.weight.empty() ? weight_files_.Read(read) : CheckWeights(table, read));
       int64_t kept = 0;
       for (int64_t row = 0; row < count; ++row) {
-        const Edge edge = {reader.PositionAt(2 * row), reader.PositionAt(2 * row + 1)};
+        const Edge edge = {ids_.PositionOf(reader.RankAt(2 * row)), ids_.PositionOf(reader.RankAt(2 * row + 1))};
         if (edge.source == NodeIds::kAbsent || edge.target == NodeIds::kAbsent) {
           if (dropped_++ == 0) first_unknown_ = reader.Unknown(2 * row + (edge.source == NodeIds::kAbsent ? 0 : 1));
           if (request_.drop_unknown_edges()) continue;
@@ -186,8 +184,10 @@ class EdgeReader {
     if (numbered_rows_ == 0 || request_.has_edge_count() || request_.has_edge_weights() || sample_.symmetric()) {
       return absl::OkStatus();
     }
-    const Edge edge =
-        ids_.are_text() ? Edge{ids_.Find("0"), ids_.Find("1")} : Edge{ids_.Find(int64_t{0}), ids_.Find(int64_t{1})};
+    const auto position = [&](int64_t id) {
+      return ids_.PositionOf(ids_.are_text() ? ids_.Find(absl::StrCat(id)) : ids_.Find(id));
+    };
+    const Edge edge = {position(0), position(1)};
     if (count_ > kLeastTellingEdges && sample_.IsSymmetricWithout(edge, numbered_rows_)) {
       return HeaderOrRow(first_numbered_row_);
     }

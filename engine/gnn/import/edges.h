@@ -27,6 +27,7 @@ struct EdgeList {
 };
 
 // `weights` has files only if the request has. Without drop_unknown_edges, an unknown node is an error.
+// `ids` has loaded its positions.
 absl::StatusOr<EdgeList> ReadEdges(const Parts& edges, const Parts& weights,
                                    const orrery::v1::GnnImportRequest& request, const NodeIds& ids);
 

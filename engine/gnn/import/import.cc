@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/text.h"
 #include "engine/gnn/import/columns.h"
 #include "engine/gnn/import/edges.h"
 #include "engine/gnn/import/labels.h"
+#include "engine/gnn/import/sizing.h"
 #include "engine/gnn/import/store.h"
 #include "engine/gnn/partition/partition.h"
 #include "orrery/v1/gnn.pb.h"
@@ -20,14 +22,8 @@ using orrery::v1::GnnImportResult;
 using orrery::v1::InputFile;
 
 // The most that any step holds for each node, and the least that the steps need besides.
-constexpr Bytes kBytesPerNode = 56;
+constexpr Bytes kBytesPerNode = 12;
 constexpr Bytes kLeastScratch = 24 * kMiB;
-
-// Partitions are sized for hidden layers of this width. One, with a halo of twice its size and the next being read,
-// then takes half of the budget.
-constexpr int kUsualWidth = 256;
-constexpr int64_t kPartsInBudget = 12;
-constexpr int64_t kLargestUsualPart = 262'144;
 
 constexpr double kAlmostNoReverses = 0.05;
 constexpr double kMostlyReverses = 0.5;
@@ -45,9 +41,10 @@ class Importer {
     RETURN_IF_ERROR(ReadInputs());
     ASSIGN_OR_RETURN(const Array<uint32_t> slot_of, AssignSlots());
     RETURN_IF_ERROR(StoreEdges(slot_of));
-    RETURN_IF_ERROR(StoreLabels(slot_of));
-    RETURN_IF_ERROR(workspace_.RequireDisk(layout_.rows * RowBytes(layout_.features), "store the features"));
-    RETURN_IF_ERROR(StoreFeatures(workspace_, graph_, layout_, *features_, slot_of, scratch_));
+    if (has_labels()) RETURN_IF_ERROR(StoreLabels(workspace_, graph_, layout_, labels_, slot_of));
+    layout_.features_have_halos = sizing().FeaturesNeedHalos(layout_);
+    RETURN_IF_ERROR(
+        StoreFeatures(workspace_, graph_, layout_, *std::move(features_), slot_of, memory() - slot_of.bytes()));
     RETURN_IF_ERROR(SaveBytes(workspace_, graph_ / kSlotsFile, slot_of.data(), slot_of.bytes()));
     RETURN_IF_ERROR(layout_.Save(workspace_, graph_));
     return Result();
@@ -78,6 +75,10 @@ class Importer {
 
   bool has_labels() const { return request_.has_labels() || !request_.label_column().empty(); }
 
+  bool has_weights() const { return request_.has_edge_weights() || !request_.edge_weight_column().empty(); }
+  Bytes memory() const { return workspace_.memory - kProcessBytes; }
+  Sizing sizing() const { return {workspace_.memory, layout_.features, has_weights()}; }
+
   Parts PartsOf(const InputFile& first, const google::protobuf::RepeatedPtrField<InputFile>& more, TableHints hints) {
     hints.is_heading = IsUsualHeading;
     Parts parts = {workspace_, warnings_, {}, std::move(hints)};
@@ -88,23 +89,23 @@ class Importer {
 
   Parts Features() { return PartsOf(request_.features(), request_.more_features(), FeatureHints(request_)); }
 
-  // Refuses what cannot fit, and divides the budget.
-  absl::Status Admit(int64_t nodes, int64_t width, int64_t longest_list = 0) {
+  absl::Status Admit(int64_t nodes, int64_t width, int64_t longest_list = 0) const {
     if (nodes > kMostNodes) return OverLimit("a graph may have at most ", kMostNodes, " nodes");
     const int64_t slots = nodes + int64_t{kTileRows} * request_.partitions();
     const Bytes fixed = kProcessBytes + slots * kBytesPerNode;
     const Bytes tile = kTileRows * RowBytes(static_cast<int>(std::min(width, kWidestRow)));
-    scratch_ = workspace_.memory - fixed;
     return workspace_.RequireMemory(fixed + kLeastScratch + std::max(tile, longest_list * Bytes{sizeof(uint32_t)}),
                                     "import this graph");
   }
 
   // At least this much is on disk at once: the checked inputs, and then the stored graph without its halos.
-  absl::Status CheckDisk(int64_t nodes, int64_t width, int64_t listed_edges, bool features_written) const {
-    const Bytes rows = nodes * RowBytes(static_cast<int>(std::min(width, kWidestRow)));
-    const Bytes weight = request_.has_edge_weights() || !request_.edge_weight_column().empty() ? sizeof(float) : 0;
-    const Bytes lists = listed_edges * (request_.undirected() ? 2 : 1) * (Bytes{sizeof(uint32_t)} + weight);
-    const Bytes peak = lists + std::max(rows, listed_edges * (Bytes{sizeof(Edge)} + weight));
+  absl::Status CheckDisk(int64_t nodes, RowFormat features, int64_t listed_edges, bool features_written) const {
+    const Bytes rows = nodes * features.row_bytes();
+    const Bytes weight = has_weights() ? sizeof(float) : 0;
+    const int64_t edges = listed_edges * (request_.undirected() ? 2 : 1);
+    const Bytes lists = edges * (Bytes{sizeof(uint32_t)} + weight);
+    const Bytes buckets = edges * Bytes{sizeof(uint32_t)} > 3 * memory() ? edges * Bytes{sizeof(Edge)} : 0;
+    const Bytes peak = lists + std::max(rows, listed_edges * (Bytes{sizeof(Edge)} + weight) + buckets);
     return workspace_.RequireDisk(peak + (features_written ? 0 : rows), "import this graph");
   }
 
@@ -118,25 +119,27 @@ class Importer {
           return absl::OkStatus();
         }));
     int64_t nodes = 0;
-    int64_t width = 0;
+    RowFormat features;
     const auto measure = [&](Table& table) -> absl::Status {
       ASSIGN_OR_RETURN(const NodeColumns columns, FindFeatureColumns(table, request_));
       nodes += std::min(table.rows().value_or(0), kMostNodes + 1);
-      width = std::ssize(columns.values);
+      features = {static_cast<int>(std::min(std::ssize(columns.values), kWidestRow)),
+                  table.IsTypedAsFloat16() ? Precision::kFloat16 : Precision::kFloat32};
       return absl::OkStatus();
     };
     RETURN_IF_ERROR(Features().ForEach(measure));
-    RETURN_IF_ERROR(Admit(nodes, width));
-    return CheckDisk(nodes, width, listed_edges, false);
+    RETURN_IF_ERROR(Admit(nodes, features.width));
+    return CheckDisk(nodes, features, listed_edges, false);
   }
 
   absl::Status ReadInputs() {
-    ASSIGN_OR_RETURN(const NodeIds ids, ReadNodes());
+    ASSIGN_OR_RETURN(NodeIds ids, ReadNodes());
     if (request_.partitions() > ids.nodes()) {
       return BadInput("a graph of ", ids.nodes(), " nodes cannot have ", request_.partitions(), " partitions");
     }
     RETURN_IF_ERROR(CheckCount(request_.node_count(), "num_nodes_list", ids.nodes(), request_.features(), "rows"));
     if (has_labels()) RETURN_IF_ERROR(ReadLabelsAndSplits(ids));
+    RETURN_IF_ERROR(ids.LoadPositions(workspace_, graph_));
     const Parts edges = PartsOf(request_.edges(), request_.more_edges(), ids.Hints(kEdgeArrays));
     const Parts weights = PartsOf(request_.edge_weights(), request_.more_edge_weights(), {{"edge_weight"}});
     ASSIGN_OR_RETURN(edges_, ReadEdges(edges, weights, request_, ids));
@@ -154,8 +157,9 @@ class Importer {
     std::optional<IdWriter> ids;
     ASSIGN_OR_RETURN(features_, ReadFeatures(Features(), request_, graph_, ids));
     layout_.features = features_->width;
+    layout_.feature_precision = features_->precision();
     RETURN_IF_ERROR(Admit(features_->nodes, features_->width));
-    RETURN_IF_ERROR(CheckDisk(features_->nodes, features_->width, listed_edges, true));
+    RETURN_IF_ERROR(CheckDisk(features_->nodes, layout_.feature_format(), listed_edges, true));
     if (ids) return ids->Finish(Features().name(), layout_);
     if (!request_.has_node_ids()) return NodeIds(features_->nodes);
     const Parts list = PartsOf(request_.node_ids(), request_.more_node_ids(), {{"node_ids", "ids"}});
@@ -174,11 +178,11 @@ class Importer {
     return BadInput(counted.name(), " has ", actual, " ", things, ", but ", file.name(), " says ", counts[0]);
   }
 
-  // They wait on disk until the slots are known.
   absl::Status ReadLabelsAndSplits(const NodeIds& ids) {
-    const Array<Label> labels(ids.nodes());
     const Parts own = PartsOf(request_.labels(), request_.more_labels(), ids.Hints({"node_label", "y", "labels"}));
-    ASSIGN_OR_RETURN(layout_.classes, ReadLabels(request_.has_labels() ? own : Features(), request_, ids, labels));
+    ASSIGN_OR_RETURN(LabelColumn classes,
+                     ReadLabels(request_.has_labels() ? own : Features(), request_, ids, layout_.classes));
+    labels_.push_back(std::move(classes));
     for (const orrery::v1::GnnSplitFile& split : request_.splits()) {
       if (split.name().empty() || std::ranges::count(layout_.splits, split.name()) > 0) {
         return BadInput("each split needs a name of its own, which ", Quoted(split.name()), " is not");
@@ -186,10 +190,11 @@ class Importer {
       if (!split.has_nodes()) return BadInput("the split ", Quoted(split.name()), " names no file");
       Parts parts = PartsOf(split.nodes(), split.more_nodes(), ids.Hints({split.name(), split.name() + "_mask"}));
       parts.hints.one_column = ids.are_text();
-      RETURN_IF_ERROR(ReadSplit(parts, ids, static_cast<int>(layout_.splits.size()), labels));
+      ASSIGN_OR_RETURN(LabelColumn members, ReadSplit(parts, ids));
+      labels_.push_back(std::move(members));
       layout_.splits.push_back(split.name());
     }
-    return SaveBytes(workspace_, graph_ / kLabelsFile, labels.data(), labels.bytes());
+    return absl::OkStatus();
   }
 
   void WarnAboutDirection() {
@@ -207,66 +212,59 @@ class Importer {
     }
   }
 
-  int ChooseParts() const {
-    if (request_.partitions() > 0) return static_cast<int>(request_.partitions());
-    const int64_t rows = workspace_.memory / kPartsInBudget / RowBytes(std::max(kUsualWidth, layout_.features));
-    return static_cast<int>(std::min<int64_t>(
-        kMostParts, CeilDiv(features_->nodes, std::clamp<int64_t>(rows, kTileRows, kLargestUsualPart))));
-  }
-
   absl::StatusOr<Array<uint32_t>> AssignSlots() {
     workspace_.progress("sorting edges", 0);
-    const int parts = ChooseParts();
+    const PartSize whole = {features_->nodes, edges_->count * (request_.undirected() ? 2 : 1)};
+    const int parts = request_.partitions() > 0 ? static_cast<int>(request_.partitions()) : sizing().ChooseParts(whole);
     const EdgeScan both_ways = [&](EdgeVisitor visit) {
       const auto drop_loops = [&](std::vector<Edge>& edges) {
         if (edges_->loops > 0) std::erase_if(edges, [](Edge edge) { return edge.source == edge.target; });
       };
       return parts == 1 ? absl::OkStatus() : edges_->Scan(!edges_->symmetric, drop_loops, visit);
     };
-    ASSIGN_OR_RETURN(const Adjacency graph, Adjacency::Build(workspace_, features_->nodes, both_ways, scratch_));
-    ASSIGN_OR_RETURN(const Partition partition, PartitionGraph(workspace_, graph, parts, scratch_));
-    for (const int64_t size : partition.sizes) layout_.parts.push_back({.nodes = size});
-    layout_.Arrange();
-    Array<uint32_t> slot_of(features_->nodes);
-    const uint32_t* node = partition.order.data();
-    for (const Part& part : layout_.parts) {
-      for (int64_t i = 0; i < part.nodes; ++i) slot_of[*node++] = part.first_slot + i;
+    ASSIGN_OR_RETURN(const Adjacency graph, Adjacency::Build(workspace_, features_->nodes, both_ways, memory()));
+    ASSIGN_OR_RETURN(Partition partition, PartitionGraph(workspace_, graph, parts, memory()));
+    if (request_.partitions() > 0) {
+      for (const PartSize& size : partition.sizes) layout_.parts.push_back({.nodes = size.nodes});
+    } else {
+      for (const int64_t nodes : sizing().CutDenseParts(partition.sizes)) layout_.parts.push_back({.nodes = nodes});
     }
-    return slot_of;
+    layout_.Arrange();
+    const Array<uint32_t> slot_at(layout_.nodes);
+    uint32_t* next = slot_at.data();
+    for (const Part& part : layout_.parts) {
+      std::iota(next, next + part.nodes, part.first_slot);
+      next += part.nodes;
+    }
+    for (uint32_t& place_then_slot : partition.place_of) place_then_slot = slot_at[place_then_slot];
+    return std::move(partition.place_of);
   }
 
   absl::Status StoreEdges(const Array<uint32_t>& slot_of) {
     workspace_.progress("renumbering", 0);
     const auto renumber = [&](std::vector<Edge>& edges) {
       for (size_t i = 0; i < edges.size(); ++i) {
-        const Edge ahead = edges[std::min(i + 2 * kEdgesAhead, edges.size() - 1)];
+        const Edge ahead = edges[std::min(i + kEdgesAhead, edges.size() - 1)];
         __builtin_prefetch(&slot_of[ahead.source]);
         __builtin_prefetch(&slot_of[ahead.target]);
         edges[i] = {slot_of[edges[i].source], slot_of[edges[i].target]};
       }
     };
     const EdgeScan scan = [&](EdgeVisitor visit) { return edges_->Scan(request_.undirected(), renumber, visit); };
-    ASSIGN_OR_RETURN(const Adjacency by_slot, Adjacency::Build(workspace_, layout_.slots, scan, scratch_));
+    ASSIGN_OR_RETURN(const Adjacency by_slot,
+                     Adjacency::Build(workspace_, layout_.slots, scan, memory() - slot_of.bytes()));
     std::optional<Adjacency> weights;
     if (edges_->weights) {
       const EdgeScan weigh = [&](EdgeVisitor visit) {
         return edges_->ScanWeights(request_.undirected(), renumber, visit);
       };
-      ASSIGN_OR_RETURN(weights, Adjacency::Build(workspace_, layout_.slots, weigh, scratch_));
+      ASSIGN_OR_RETURN(weights, Adjacency::Build(workspace_, layout_.slots, weigh, memory() - slot_of.bytes()));
     }
     edges_.reset();
-    const int64_t longest = by_slot.LongestList();
+    const int64_t longest = by_slot.longest_list();
     if (longest > kMostNodes) return OverLimit("a node may have at most ", kMostNodes, " incoming edges");
     RETURN_IF_ERROR(Admit(layout_.nodes, layout_.features, weights ? 3 * longest : longest));
     return StoreTopology(workspace_, graph_, by_slot, weights ? &*weights : nullptr, request_.coalesce(), layout_);
-  }
-
-  absl::Status StoreLabels(const Array<uint32_t>& slot_of) {
-    if (!has_labels()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const Array<Label> labels, LoadArray<Label>(workspace_, graph_ / kLabelsFile, layout_.nodes));
-    const Array<Label> by_slot(layout_.slots);
-    for (int64_t position = 0; position < layout_.nodes; ++position) by_slot[slot_of[position]] = labels[position];
-    return SaveBytes(workspace_, graph_ / kLabelsFile, by_slot.data(), by_slot.bytes());
   }
 
   GnnImportResult Result() const {
@@ -282,6 +280,7 @@ class Importer {
     graph.set_edge_cut(layout_.edge_cut());
     graph.set_text_ids(layout_.text_id_seed.has_value());
     result.set_dropped_edges(dropped_edges_);
+    graph.set_float16_features(layout_.feature_precision == Precision::kFloat16);
     graph.set_weighted(layout_.weighted);
     graph.set_reverse_share(reverse_share_);
     warnings_.CopyTo(result);
@@ -292,7 +291,7 @@ class Importer {
   const Path& graph_;
   Workspace& workspace_;
   Warnings warnings_;
-  Bytes scratch_ = 0;
+  std::vector<LabelColumn> labels_;
   std::optional<FeatureRows> features_;
   std::optional<EdgeList> edges_;
   double reverse_share_ = 0;

@@ -45,12 +45,17 @@ absl::StatusOr<uint32_t> ClassIn(std::span<const float> values, const Table& tab
   return *label + 1;
 }
 
+absl::StatusOr<LabelColumn> ColumnOf(const Parts& parts, const Array<uint32_t>& values, bool by_rank) {
+  ASSIGN_OR_RETURN(BlockFile file, SetAside(parts.workspace, values));
+  return LabelColumn{std::move(file), by_rank};
+}
+
 }  // namespace
 
-absl::StatusOr<int> ReadLabels(const Parts& parts, const orrery::v1::GnnImportRequest& request, const NodeIds& ids,
-                               const Array<Label>& labels) {
+absl::StatusOr<LabelColumn> ReadLabels(const Parts& parts, const orrery::v1::GnnImportRequest& request,
+                                       const NodeIds& ids, int& classes) {
   ASSIGN_OR_RETURN(const bool two_bits, AreRowsOfTwoBits(parts));
-  uint32_t classes = 0;
+  const Array<uint32_t> labels(ids.nodes());
   int64_t in_order = 0;  // Rows without ids.
   bool has_ids = false;
   std::string numbered_row;
@@ -61,38 +66,39 @@ absl::StatusOr<int> ReadLabels(const Parts& parts, const orrery::v1::GnnImportRe
     has_ids |= by_id;
     if (numbered_row.empty()) numbered_row = table.numbered_row();
     const int64_t width = std::ssize(columns.values);
-    if (width > 1) classes = std::max<uint32_t>(classes, width);
+    if (width > 1) classes = std::max(classes, static_cast<int>(width));
     const int64_t batch = CeilDiv(kLabelValues / 2, width);
     std::vector<float> values(batch * width);
     NodeReader reader(table, columns.id, ids, batch);
     for (int64_t count = batch; count == batch;) {
       ASSIGN_OR_RETURN(count, reader.Read(columns.values, values.data()));
       for (int64_t row = 0; row < count; ++row) {
-        const int64_t position = by_id ? reader.PositionAt(row) : in_order++;
-        if (by_id && position == NodeIds::kAbsent) return reader.Unknown(row);
+        const int64_t node = by_id ? reader.RankAt(row) : in_order++;
+        if (by_id && node == NodeIds::kAbsent) return reader.Unknown(row);
         ASSIGN_OR_RETURN(const uint32_t label, ClassIn(std::span(values).subspan(row * width, width), table, row));
-        if (position >= ids.nodes() || label == 0) continue;
-        uint32_t& stored = labels[position].class_plus_one;
+        if (node >= ids.nodes() || label == 0) continue;
+        uint32_t& stored = labels[node];
         if (by_id && stored != 0 && stored != label) {
           return BadInput(table.Place(row), ": node ", reader.IdAt(row), " has two labels");
         }
         stored = label;
-        classes = std::max(classes, label);
+        classes = std::max(classes, static_cast<int>(label));
       }
     }
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(parts.ForEach(read_part));
-  if (in_order == (has_ids ? 0 : ids.nodes())) return classes;
+  if (in_order == (has_ids ? 0 : ids.nodes())) return ColumnOf(parts, labels, has_ids && !ids.ranks_are_positions());
   if (has_ids) return BadInput(parts.name(), " has ids in some of its files, but not in all");
   return BadInput(parts.name(), " has ", in_order, " labels, but the features have ", ids.nodes(), " rows",
                   in_order > ids.nodes() && !numbered_row.empty() ? ". Is this a header: " + numbered_row + "?" : "");
 }
 
-absl::Status ReadSplit(const Parts& parts, const NodeIds& ids, int split, const Array<Label>& labels) {
+absl::StatusOr<LabelColumn> ReadSplit(const Parts& parts, const NodeIds& ids) {
   // Only the end shows which it is, so both readings are kept until then.
-  std::vector<bool> listed(ids.nodes());
-  std::vector<bool> masked(ids.nodes());
+  constexpr uint32_t kListed = 1;
+  constexpr uint32_t kMasked = 2;
+  const Array<uint32_t> marks(ids.nodes());
   bool only_bits = true;
   absl::Status first_unknown;
   int64_t total = 0;
@@ -104,10 +110,10 @@ absl::Status ReadSplit(const Parts& parts, const NodeIds& ids, int split, const 
       for (int64_t row = 0; row < count; ++row) {
         const std::optional<int64_t> number = reader.NumberAt(row);
         only_bits &= number == 0 || number == 1;
-        if (total + row < ids.nodes()) masked[total + row] = number == 1;
-        const uint32_t position = reader.PositionAt(row);
-        if (position != NodeIds::kAbsent) listed[position] = true;
-        if (position == NodeIds::kAbsent && first_unknown.ok()) first_unknown = reader.Unknown(row);
+        if (total + row < ids.nodes() && number == 1) marks[total + row] |= kMasked;
+        const uint32_t rank = reader.RankAt(row);
+        if (rank != NodeIds::kAbsent) marks[rank] |= kListed;
+        if (rank == NodeIds::kAbsent && first_unknown.ok()) first_unknown = reader.Unknown(row);
       }
     }
     return absl::OkStatus();
@@ -118,10 +124,32 @@ absl::Status ReadSplit(const Parts& parts, const NodeIds& ids, int split, const 
     return BadInput(parts.name(), " is a mask of ", total, " nodes, but the features have ", ids.nodes(), " rows");
   }
   if (!is_mask) RETURN_IF_ERROR(first_unknown);
-  for (int64_t position = 0; position < ids.nodes(); ++position) {
-    if ((is_mask ? masked : listed)[position]) labels[position].splits |= 1U << split;
+  for (uint32_t& mark : marks) mark = (mark & (is_mask ? kMasked : kListed)) != 0 ? 1 : 0;
+  return ColumnOf(parts, marks, !is_mask && !ids.ranks_are_positions());
+}
+
+absl::Status StoreLabels(Workspace& workspace, const Path& graph, const Layout& layout,
+                         std::span<const LabelColumn> columns, const Array<uint32_t>& slot_of) {
+  const Array<Label> labels(layout.slots);
+  for (size_t index = 0; index < columns.size(); ++index) {
+    StreamReader values(columns[index].file, 0, slot_of.bytes());
+    std::optional<BlockFile> order;
+    std::optional<StreamReader> positions;
+    if (columns[index].by_rank) {
+      ASSIGN_OR_RETURN(order, BlockFile::Open(workspace, graph / kIdOrderFile));
+      positions.emplace(*order, 0, slot_of.bytes());
+    }
+    for (int64_t node = 0; node < layout.nodes; ++node) {
+      uint32_t value = 0;
+      uint32_t position = node;
+      RETURN_IF_ERROR(values.Read(&value, sizeof value));
+      if (positions) RETURN_IF_ERROR(positions->Read(&position, sizeof position));
+      if (value == 0) continue;
+      Label& label = labels[slot_of[position]];
+      label = index == 0 ? Label{value} : Label{label.class_plus_one, label.splits | 1U << (index - 1)};
+    }
   }
-  return absl::OkStatus();
+  return SaveBytes(workspace, graph / kLabelsFile, labels.data(), labels.bytes());
 }
 
 }  // namespace orrery::gnn

@@ -9,13 +9,14 @@
 #include "base/text.h"
 #include "engine/gnn/graph/node_index.h"
 #include "engine/gnn/import/columns.h"
-#include "engine/gnn/io/scramble.h"
 
 namespace orrery::gnn {
 namespace {
 
 // Two of 2 billion ids share a hash under one seed in ten.
 constexpr uint64_t kMostSeeds = 16;
+
+constexpr int64_t kMostRanges = 1 << 20;
 
 // "007" is a code, whose zeros must not be lost.
 bool IsWrittenAsNumber(std::string_view id) {
@@ -41,22 +42,32 @@ absl::StatusOr<std::string> StoredTextAt(const Path& graph, int64_t position) {
 
 uint32_t NodeIds::Find(std::string_view text_id) const { return Find(HashOfId(text_id, text_seed_.value_or(0))); }
 
-int64_t NodeIds::BucketOf(int64_t key) const {
-  auto bucket = static_cast<int64_t>(__uint128_t{Scramble(key)} * buckets_.size() >> 64);
-  while (buckets_[bucket] != 0 && keys_[buckets_[bucket] - 1] != key) {
-    bucket = bucket + 1 < buckets_.size() ? bucket + 1 : 0;
+std::optional<std::pair<int64_t, int64_t>> NodeIds::Order() {
+  if (positions_.size() == 0) positions_ = Array<uint32_t>(nodes_);
+  std::iota(positions_.begin(), positions_.end(), 0);
+  std::ranges::sort(positions_, {}, [&](uint32_t position) { return std::pair(keys_[position], position); });
+  std::optional<std::pair<int64_t, int64_t>> earliest;
+  for (int64_t rank = 1; rank < nodes_; ++rank) {
+    if (keys_[positions_[rank - 1]] != keys_[positions_[rank]]) continue;
+    if (!earliest || positions_[rank] < earliest->second) earliest.emplace(positions_[rank - 1], positions_[rank]);
   }
-  return bucket;
+  return earliest;
 }
 
-std::optional<std::pair<int64_t, int64_t>> NodeIds::Index() {
-  buckets_ = Array<uint32_t>(3 * nodes_);
-  for (int64_t position = 0; position < nodes_; ++position) {
-    uint32_t& bucket = buckets_[BucketOf(keys_[position])];
-    if (bucket != 0) return std::pair<int64_t, int64_t>(bucket - 1, position);
-    bucket = position + 1;
-  }
-  return std::nullopt;
+void NodeIds::Index() {
+  positions_ = {};
+  std::ranges::sort(keys_);
+  const auto ranges = static_cast<uint64_t>(std::min(nodes_, kMostRanges));
+  while (RangeOf(keys_[nodes_ - 1]) >= ranges) ++range_bits_;
+  range_starts_.resize(ranges + 1);
+  for (const int64_t key : keys_) ++range_starts_[RangeOf(key) + 1];
+  std::partial_sum(range_starts_.begin(), range_starts_.end(), range_starts_.begin());
+}
+
+absl::Status NodeIds::LoadPositions(Workspace& workspace, const Path& graph) {
+  if (ranks_are_positions()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(positions_, LoadArray<uint32_t>(workspace, graph / kIdOrderFile, nodes_));
+  return absl::OkStatus();
 }
 
 absl::Status NodeIds::Unknown(std::string_view place, std::string_view id) const {
@@ -117,10 +128,8 @@ absl::StatusOr<NodeIds> IdWriter::Finish(const std::string& source, Layout& layo
   RETURN_IF_ERROR(are_text_ ? IndexText(ids) : IndexNumbers(ids));
   layout.unsigned_ids = !are_text_ && has_unsigned_;
   layout.text_id_seed = ids.text_seed_;
-  const Array<uint32_t> order(count_);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](uint32_t position) { return ids.keys_[position]; });
-  RETURN_IF_ERROR(SaveBytes(*workspace_, graph_ / kIdOrderFile, order.data(), order.bytes()));
+  RETURN_IF_ERROR(SaveBytes(*workspace_, graph_ / kIdOrderFile, ids.positions_.data(), ids.positions_.bytes()));
+  ids.Index();
   return ids;
 }
 
@@ -129,7 +138,7 @@ absl::Status IdWriter::IndexNumbers(NodeIds& ids) {
   RemoveTree(graph_ / kIdTextFile);
   RemoveTree(graph_ / kIdEndsFile);
   ASSIGN_OR_RETURN(ids.keys_, LoadArray<int64_t>(*workspace_, graph_ / kIdsFile, count_));
-  const auto twice = ids.Index();
+  const auto twice = ids.Order();
   return twice ? GivenTwice(ids.source_, FormatId(ids.keys_[twice->first], has_unsigned_), *twice) : absl::OkStatus();
 }
 
@@ -153,7 +162,7 @@ absl::Status IdWriter::IndexText(NodeIds& ids) {
       key = HashOfId(id, seed);
     }
     ids.text_seed_ = seed;
-    const auto twice = ids.Index();
+    const auto twice = ids.Order();
     if (!twice) return SaveBytes(*workspace_, graph_ / kIdsFile, ids.keys_.data(), ids.keys_.bytes());
     ASSIGN_OR_RETURN(const std::string first, StoredTextAt(graph_, twice->first));
     ASSIGN_OR_RETURN(const std::string second, StoredTextAt(graph_, twice->second));

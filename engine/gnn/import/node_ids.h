@@ -1,6 +1,8 @@
-// The ids of a graph that is being imported. A node's position is the number of its feature row.
+// The ids of a graph that is being imported. A node's position is the number of its feature row, and its rank
+// the number of smaller ids.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,7 +14,7 @@
 
 namespace orrery::gnn {
 
-// Finds positions by id. A text id is known by its hash alone, so no text is held.
+// Finds ranks by id, in 8 bytes a node, and positions in 4 more. A text id is known by its hash alone.
 class NodeIds {
  public:
   static constexpr uint32_t kAbsent = ~0U;
@@ -23,11 +25,23 @@ class NodeIds {
   int64_t nodes() const { return nodes_; }
   bool are_text() const { return text_seed_.has_value(); }
 
+  bool ranks_are_positions() const { return keys_.size() == 0; }
+
+  // The rank.
   uint32_t Find(int64_t id) const {
-    if (keys_.size() == 0) return static_cast<uint64_t>(id) < static_cast<uint64_t>(nodes_) ? id : kAbsent;
-    return buckets_[BucketOf(id)] - 1;
+    if (ranks_are_positions()) return static_cast<uint64_t>(id) < static_cast<uint64_t>(nodes_) ? id : kAbsent;
+    const uint64_t range = RangeOf(id);
+    if (range >= range_starts_.size() - 1) return kAbsent;
+    const int64_t* const end = keys_.data() + range_starts_[range + 1];
+    const int64_t* const found = std::lower_bound<const int64_t*>(keys_.data() + range_starts_[range], end, id);
+    return found != end && *found == id ? found - keys_.data() : kAbsent;
   }
   uint32_t Find(std::string_view text_id) const;
+
+  absl::Status LoadPositions(Workspace& workspace, const Path& graph);
+  uint32_t PositionOf(uint32_t rank) const {
+    return ranks_are_positions() || rank == kAbsent ? rank : positions_[rank];
+  }
 
   absl::Status Unknown(std::string_view place, std::string_view id) const;
 
@@ -37,17 +51,25 @@ class NodeIds {
  private:
   friend class IdWriter;
 
-  // Where the key is, or would go.
-  int64_t BucketOf(int64_t key) const;
+  uint64_t RangeOf(int64_t key) const {
+    return (static_cast<uint64_t>(key) - static_cast<uint64_t>(keys_[0])) >> range_bits_;
+  }
 
-  // Fills the buckets, unless it finds two positions with one key, which it then returns.
-  std::optional<std::pair<int64_t, int64_t>> Index();
+  // While the keys are by position: puts the positions in their order, and returns two that have one key, if any do.
+  std::optional<std::pair<int64_t, int64_t>> Order();
+
+  // Then puts the keys in order.
+  void Index();
 
   int64_t nodes_;
   std::string source_;
   std::optional<uint64_t> text_seed_;
-  Array<int64_t> keys_;      // By position.
-  Array<uint32_t> buckets_;  // Positions plus one, with open addressing.
+  Array<int64_t> keys_;
+  Array<uint32_t> positions_;  // By rank.
+
+  // A search starts from the first rank in each of some equal ranges of keys.
+  std::vector<uint32_t> range_starts_;
+  int range_bits_ = 0;
 };
 
 // Writes a graph's files of ids. They are numbers if every one is written as an integer, and otherwise text.
@@ -90,9 +112,7 @@ class NodeReader {
   // Returns how many rows, with the values as Table::Read() gives them.
   absl::StatusOr<int64_t> Read(std::span<const int> value_columns = {}, float* values = nullptr);
 
-  uint32_t PositionAt(int64_t cell) const {
-    return ids_.are_text() ? ids_.Find(texts_[cell]) : ids_.Find(numbers_[cell]);
-  }
+  uint32_t RankAt(int64_t cell) const { return ids_.are_text() ? ids_.Find(texts_[cell]) : ids_.Find(numbers_[cell]); }
   std::optional<int64_t> NumberAt(int64_t cell) const;
   std::string IdAt(int64_t cell) const;  // For messages.
   absl::Status Unknown(int64_t cell) const;

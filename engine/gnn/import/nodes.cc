@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -16,8 +17,10 @@ using orrery::v1::GnnImportRequest;
 constexpr int64_t kBatchValues = 256 * 1024;
 
 absl::Status CheckFinite(const Table& table, std::span<const float> values, int width) {
+  int any_bad = 0;  // A loop without an exit vectorises.
+  for (const float value : values) any_bad |= std::abs(value) <= std::numeric_limits<float>::max() ? 0 : 1;
+  if (any_bad == 0) return absl::OkStatus();
   const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-  if (bad == values.end()) return absl::OkStatus();
   const int64_t index = bad - values.begin();
   return BadInput(table.Place(index / width), ": feature ", index % width, " is ",
                   std::isnan(*bad) ? "NaN or missing" : "infinite, or too large for float32",
@@ -43,7 +46,7 @@ class FeatureReader {
       ASSIGN_OR_RETURN(count,
                        WithAdvice(table.Read(batch, {columns.id, nullptr, ids.data(), columns.values, values.data()})));
       RETURN_IF_ERROR(CheckFinite(table, std::span(values).first(count * width_), width_));
-      RETURN_IF_ERROR(rows_.Append(values.data(), count * width_ * Bytes{sizeof(float)}));
+      RETURN_IF_ERROR(Write(std::span(values).first(count * width_)));
       if (ids_) RETURN_IF_ERROR(ids_->Add(table, columns.id[0], std::span(ids).first(count)));
     }
     return absl::OkStatus();
@@ -52,11 +55,24 @@ class FeatureReader {
   absl::StatusOr<FeatureRows> Finish() {
     if (nodes_ == 0) return BadInput(parts_.name(), " holds no features");
     ASSIGN_OR_RETURN(BlockFile file, rows_.Finish());
-    RemoveTree(file.path());
-    return FeatureRows{std::move(file), nodes_, width_};
+    return FeatureRows{std::move(file), nodes_, width_, float16_rows_};
   }
 
  private:
+  absl::Status Write(std::span<const float> values) {
+    if (float16_rows_ == nodes_) {
+      narrow_.resize(values.size());
+      widened_.resize(values.size());
+      Narrow(Precision::kFloat16, values, narrow_.data());
+      Widen(Precision::kFloat16, narrow_.data(), widened_);
+      if (values.empty() || std::memcmp(values.data(), widened_.data(), values.size_bytes()) == 0) {
+        float16_rows_ += std::ssize(values) / width_;
+        return rows_.Append(narrow_.data(), std::ssize(narrow_) * Bytes{sizeof(Float16)});
+      }
+    }
+    return rows_.Append(values.data(), static_cast<Bytes>(values.size_bytes()));
+  }
+
   static std::vector<std::string> HeadingsIn(const Table& table, const NodeColumns& columns) {
     std::vector<std::string> names;
     if (table.header().empty()) return names;
@@ -99,6 +115,9 @@ class FeatureReader {
   std::optional<IdWriter>& ids_;
   StreamWriter rows_;
   int64_t nodes_ = 0;
+  int64_t float16_rows_ = 0;
+  std::vector<Float16> narrow_;
+  std::vector<float> widened_;
   int width_ = 0;
   std::string first_name_;
   std::vector<std::string> headings_;
@@ -136,7 +155,7 @@ TableHints FeatureHints(const GnnImportRequest& request) {
 
 absl::StatusOr<FeatureRows> ReadFeatures(const Parts& parts, const GnnImportRequest& request, const Path& graph,
                                          std::optional<IdWriter>& ids) {
-  ASSIGN_OR_RETURN(StreamWriter rows, StreamWriter::Create(parts.workspace, parts.workspace.folder / "feature-rows"));
+  ASSIGN_OR_RETURN(StreamWriter rows, StreamWriter::CreateNameless(parts.workspace));
   FeatureReader reader(parts, request, graph, ids, std::move(rows));
   RETURN_IF_ERROR(parts.ForEach([&](Table& table) { return reader.Add(table); }));
   return reader.Finish();

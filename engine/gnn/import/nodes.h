@@ -13,11 +13,16 @@ class GnnImportRequest;
 
 namespace orrery::gnn {
 
-// The features, checked and written out again as float32 rows without padding.
+// The features, checked and written out again as rows without padding. They are float16 for as long as that holds
+// every value exactly, and float32 from then on.
 struct FeatureRows {
+  Precision precision() const { return float16_rows == nodes ? Precision::kFloat16 : Precision::kFloat32; }
+  Bytes bytes() const { return (2 * nodes - float16_rows) * width * ValueBytes(Precision::kFloat16); }
+
   BlockFile file;
   int64_t nodes = 0;
   int width = 0;
+  int64_t float16_rows = 0;
 };
 
 // For the features of that request.

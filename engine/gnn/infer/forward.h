@@ -7,34 +7,33 @@
 #include <functional>
 #include <vector>
 
-#include "engine/gnn/infer/stored_graph.h"
-#include "engine/gnn/model/model.h"
+#include "engine/gnn/infer/strategy.h"
 
 namespace orrery::gnn {
 
 // Gets the output of `nodes` nodes from `first_slot` on. Calls come one at a time, in the order of the slots.
 using RowSink = std::function<absl::Status(int64_t first_slot, int64_t nodes, Rows rows)>;
 
-// What the sink needs.
-struct SinkNeeds {
-  Bytes memory = 0;
-  Bytes disk = 0;
-};
-
-struct PassTime {
+struct PassReport {
   int layer = 0;
+  Method method = Method::kNone;
+  int scans = 0;
+  Bytes planned_read_bytes = 0;
+  Bytes planned_written_bytes = 0;
   double seconds = 0;
   double computing_seconds = 0;
   Bytes read_bytes = 0;
 };
 
 struct ForwardReport {
-  std::vector<PassTime> passes;
+  std::string plan;
+  std::vector<PassReport> passes;
   int split_parts = 0;
   int resumed_layers = 0;
 };
 
-// Runs all of the model's passes. The result does not depend on the number of threads.
+// Runs all of the model's passes. The result does not depend on the number of threads. Every stage that it
+// reports, from before any work, ends in " (plan: ...)".
 absl::StatusOr<ForwardReport> Forward(const StoredGraph& graph, const Model& model, Workspace& workspace,
                                       SinkNeeds needs, const RowSink& sink);
 

@@ -6,14 +6,12 @@
 #include "engine/gnn/graph/node_index.h"
 #include "engine/gnn/infer/forward.h"
 #include "engine/gnn/infer/settings.h"
+#include "engine/gnn/layers/linear.h"
 
 namespace orrery::gnn {
 namespace {
 
-// What the publisher adds to each row on disk, and holds in memory for its buffers and for each block's index entry.
-constexpr Bytes kPublishedRowOverhead = 24;
-constexpr Bytes kPublisherBuffers = 8 * kMiB;
-constexpr Bytes kPublishedBytesPerIndexByte = 64;
+constexpr std::array kMethodNames = {"", "memory", "halos", "scans"};
 
 // Counts correct predictions as the rows go by.
 class Scorer {
@@ -80,6 +78,7 @@ void Describe(const orrery::v1::GnnInferRequest& request, const LoadedModel& loa
   orrery::v1::GnnModel& model = *set.mutable_model();
   model.mutable_file()->set_name(request.model().file().name());
   model.set_state_key(request.model().state_key());
+  model.set_precision(loaded.precision);
   model.set_layer(loaded.layer);
   model.set_plain_stack(loaded.stack.has_value());
   if (loaded.stack) *model.mutable_settings() = loaded.settings;
@@ -111,8 +110,7 @@ absl::StatusOr<orrery::v1::GnnInferResult> Infer(const orrery::v1::GnnInferReque
     }
     return scorer ? scorer->Add(first_slot, nodes, rows) : absl::OkStatus();
   };
-  const Bytes published = layout.nodes * (loaded.model.width() * Bytes{sizeof(float)} + kPublishedRowOverhead);
-  const SinkNeeds needs = {.memory = kPublisherBuffers + published / kPublishedBytesPerIndexByte, .disk = published};
+  const SinkNeeds needs = NeedsToPublish(layout.nodes, loaded.model.width());
   ASSIGN_OR_RETURN(const ForwardReport report, Forward(stored, loaded.model, workspace, needs, sink));
 
   Describe(request, loaded, *result.mutable_set());
@@ -121,13 +119,20 @@ absl::StatusOr<orrery::v1::GnnInferResult> Infer(const orrery::v1::GnnInferReque
   result.set_outside_share(layout.edge_cut());
   result.set_split_partitions(report.split_parts);
   result.set_resumed_layers(report.resumed_layers);
-  for (const PassTime& pass : report.passes) {
+  for (const PassReport& pass : report.passes) {
     orrery::v1::GnnLayerTime& time = *result.add_layer_times();
     time.set_layer(pass.layer);
     time.set_wall_s(pass.seconds);
     time.set_waiting_s(pass.seconds - pass.computing_seconds);
     time.set_read_bytes(pass.read_bytes);
+    time.set_method(kMethodNames[static_cast<int>(pass.method)]);
+    time.set_scans(pass.scans);
+    time.set_planned_read_bytes(pass.planned_read_bytes);
+    time.set_planned_written_bytes(pass.planned_written_bytes);
   }
+  result.set_plan(report.plan);
+  if (loaded.precision_error) result.set_precision_error(*loaded.precision_error);
+  result.set_products_in_16_bits(MultipliesIn16Bits(loaded.model.precision));
   if (overflowed > 0) result.add_warnings(absl::StrCat("the output of ", overflowed, " nodes holds NaN or infinity"));
   if (layout.weighted && !loaded.model.reads_weights()) {
     result.add_warnings(

@@ -1,81 +1,115 @@
 #include "engine/gnn/infer/pass.h"
 
 #include <algorithm>
-#include <numeric>
+#include <limits>
 
+#include "engine/gnn/infer/topology.h"
 #include "engine/gnn/infer/transit.h"
 #include "engine/gnn/io/stopwatch.h"
 
 namespace orrery::gnn {
 namespace {
 
-// A run of the rows that a partition's edges can name.
+// A streaming pass picks a tile's edges into the current piece out of their lists, up to this many at a time. Side by
+// side, they let a kernel ask for rows ahead of their use.
+constexpr size_t kPickedEdges = 4096;
+constexpr uint32_t kNoSource = std::numeric_limits<uint32_t>::max();
+
+// A run of a round's sources.
 struct Piece {
-  int part = 0;
+  std::optional<int> part;
   int64_t first_source = 0;
   int64_t count = 0;
-  float* rows = nullptr;
+  char* rows = nullptr;
 };
 
 struct LoadedSlab : Slab {
-  const Degree* degrees = nullptr;
-  const uint32_t* edges = nullptr;
-  const float* weights = nullptr;
-  const LoopWeights* loop_weights = nullptr;
-  Rows kept;
-  Rows own;
+  bool only_targets = false;
+  Topology topology;
+  char* kept = nullptr;
+  char* own = nullptr;
+};
+
+// A pass computes in float32. Tiles that are stored in 16 bits go through the end of a thread's scratch.
+struct Staging {
+  explicit Staging(const PassShape& shape) : end(int64_t{kTileRows} * shape.pass.scratch_width) {
+    const auto take = [this](int width, Precision precision) {
+      return std::exchange(end, end + (precision == Precision::kFloat32 ? 0 : int64_t{kTileRows} * StrideOf(width)));
+    };
+    own = take(shape.pass.source_width, shape.input);
+    kept = take(shape.pass.kept_width, shape.input);
+    output = take(shape.pass.output_width, shape.output);
+    output_kept = take(shape.pass.output_kept_width, shape.output);
+  }
+
+  int64_t own = 0;
+  int64_t kept = 0;
+  int64_t output = 0;
+  int64_t output_kept = 0;
+  int64_t end = 0;
 };
 
 Rows From(Rows rows, int64_t first) { return {rows.row(first), rows.width}; }
 
-// In the order in which the slabs need them.
-std::vector<Piece> ListPieces(const StoredGraph& graph, const Plan& plan) {
-  if (plan.holds_all) return {{.count = plan.piece_rows}};
+// In the order of their use.
+std::vector<Piece> ListPieces(const Layout& layout, const Plan& plan) {
   std::vector<Piece> pieces;
-  for (const Slab& slab : plan.slabs) {
-    const Part& part = graph.layout.parts[slab.part];
-    if (plan.piece_rows == 0 || (!slab.split && slab.first_slot != part.first_slot)) continue;
-    for (int64_t first = 0; first < graph.SourceRows(part); first += plan.piece_rows) {
-      pieces.push_back({slab.part, first, std::min(plan.piece_rows, graph.SourceRows(part) - first)});
+  for (const Round& round : plan.rounds) {
+    const int64_t sources = plan.method == Method::kNone ? 0 : round.SourceRows(layout);
+    for (int64_t first = 0; first < sources; first += plan.piece_rows) {
+      pieces.push_back({round.part, first, std::min(plan.piece_rows, sources - first)});
     }
   }
   return pieces;
 }
 
+std::vector<LoadedSlab> ListSlabs(const Pass& pass, const Plan& plan) {
+  std::vector<LoadedSlab> slabs;
+  for (const Round& round : plan.rounds) {
+    if (plan.streams && pass.targets.width > 0) {
+      for (const Slab& slab : round.slabs) slabs.push_back({slab, true});
+    }
+    for (const Slab& slab : round.slabs) slabs.push_back({slab});
+  }
+  return slabs;
+}
+
 class PassRunner {
  public:
-  PassRunner(const Pass& pass, const Plan& plan, const PassResources& resources)
-      : pass_(pass),
+  PassRunner(const PassShape& shape, const Plan& plan, const PassResources& resources)
+      : shape_(shape),
+        pass_(shape.pass),
         plan_(plan),
         resources_(resources),
         graph_(resources.graph),
-        row_bytes_(RowBytes(pass.source_width)),
-        piece_list_(ListPieces(graph_, plan)),
+        staging_(shape),
+        halo_offsets_(graph_.layout.HaloOffsets(resources.input_format)),
+        piece_list_(ListPieces(graph_.layout, plan)),
+        slab_list_(ListSlabs(pass_, plan)),
         unused_(resources.memory),
-        slot_of_row_(reinterpret_cast<uint32_t*>(Carve(plan.slot_map_bytes))),
+        round_buffer_(Carve(plan.round_bytes)),
+        loader_(graph_, pass_, plan, Carve(plan.slot_map_bytes)),
         pieces_(Carve(plan.pieces_bytes()), plan.piece_bytes, std::ssize(piece_list_),
                 [this](int64_t index, char* buffer) { return LoadPiece(piece_list_[index], buffer); }),
-        slabs_(Carve(2 * plan.slab_bytes), plan.slab_bytes, std::ssize(plan.slabs),
-               [this](int64_t index, char* buffer) { return LoadSlab(plan_.slabs[index], buffer); }),
-        batches_(Carve(2 * plan.batch_bytes), plan.batch_bytes),
-        states_{reinterpret_cast<float*>(Carve(plan.state_bytes)), pass.state_width},
-        edges_seen_(reinterpret_cast<uint32_t*>(states_.row(plan.state_rows))) {}
+        slabs_(Carve(2 * plan.slab_bytes), plan.slab_bytes, std::ssize(slab_list_),
+               [this](int64_t index, char* buffer) { return LoadSlab(slab_list_[index], buffer); }),
+        batches_(Carve(2 * plan.batch_bytes), plan.batch_bytes) {}
 
   absl::Status Run(const std::function<absl::Status(const Batch&)>& store) {
-    for (size_t index = 0; index < plan_.slabs.size(); ++index) {
-      ASSIGN_OR_RETURN(slab_, slabs_.Next());
-      RETURN_IF_ERROR(slab_.split ? GatherInPieces() : UseWholePiece());
-      for (int64_t first = 0; first < slab_.slots; first += plan_.batch_rows) {
-        const Rows rows = {reinterpret_cast<float*>(batches_.buffer()), pass_.output_width};
-        const Batch batch = {slab_.part,
-                             slab_.first_slot + first,
-                             std::min(plan_.batch_rows, slab_.slots - first),
-                             rows,
-                             {rows.row(plan_.batch_rows), pass_.output_kept_width}};
-        RETURN_IF_ERROR(ForEachTile(batch.slots, [&](int64_t row, float* scratch) {
-          Finish(first + row, From(batch.rows, row), From(batch.kept, row), scratch);
-        }));
-        RETURN_IF_ERROR(batches_.Submit([&store, batch] { return store(batch); }));
+    for (const Round& round : plan_.rounds) {
+      if (plan_.streams) {
+        RETURN_IF_ERROR(BeginRound(round));
+        RETURN_IF_ERROR(StreamSources(round));
+      } else if (pass_.layer != nullptr) {
+        ASSIGN_OR_RETURN(piece_, pieces_.Next());
+      }
+      for (size_t index = 0; index < round.slabs.size(); ++index) {
+        ASSIGN_OR_RETURN(slab_, slabs_.Next());
+        if (!plan_.streams) topology_ = slab_.topology;
+        if (!plan_.streams && pass_.layer != nullptr) {
+          slab_.own = piece_.rows + (slab_.first_slot - FirstSlotOf(round.part)) * shape_.source_row();
+        }
+        RETURN_IF_ERROR(FinishSlab(store));
       }
     }
     return batches_.Wait();
@@ -84,177 +118,219 @@ class PassRunner {
  private:
   char* Carve(Bytes size) { return std::exchange(unused_, unused_ + size); }
 
-  bool NamesSlots(const Part& part) const { return part.reads_all || plan_.holds_all; }
+  int64_t FirstSlotOf(std::optional<int> part) const { return part ? graph_.layout.parts[*part].first_slot : 0; }
 
   absl::StatusOr<Piece> LoadPiece(Piece piece, char* buffer) const {
-    const Part& part = graph_.layout.parts[piece.part];
+    const Bytes row = shape_.source_row();
     const int64_t first = piece.first_source;
-    const int64_t slots = NamesSlots(part) ? piece.count : std::clamp<int64_t>(part.slots() - first, 0, piece.count);
-    const int64_t first_slot = (NamesSlots(part) ? 0 : part.first_slot) + first;
-    const int64_t first_halo_row = part.first_halo_row + first + slots - part.slots();
-    RETURN_IF_ERROR(resources_.input.Read(first_slot * row_bytes_, buffer, slots * row_bytes_));
-    RETURN_IF_ERROR(resources_.input.Read(first_halo_row * row_bytes_, buffer + slots * row_bytes_,
-                                          (piece.count - slots) * row_bytes_));
-    piece.rows = reinterpret_cast<float*>(buffer);
+    const int64_t own_rows = piece.part ? graph_.layout.parts[*piece.part].slots() : graph_.layout.slots;
+    const int64_t own = std::clamp<int64_t>(own_rows - first, 0, piece.count);
+    RETURN_IF_ERROR(resources_.input.Read((FirstSlotOf(piece.part) + first) * row, buffer, own * row));
+    if (own < piece.count) {
+      const Bytes offset = halo_offsets_[*piece.part] + (first + own - own_rows) * row;
+      RETURN_IF_ERROR(resources_.input.Read(offset, buffer + own * row, (piece.count - own) * row));
+    }
+    piece.rows = buffer;
     return piece;
   }
 
-  // Makes edges that name a partition's own rows and its halo name their slots. Their order stays, and so do the sums.
-  absl::Status RenameToSlots(const Slab& slab, std::span<uint32_t> edges) const {
-    const Part& part = graph_.layout.parts[slab.part];
-    if (part.reads_all) return absl::OkStatus();
-    if (slab.first_slot == part.first_slot) {
-      std::iota(slot_of_row_, slot_of_row_ + part.slots(), part.first_slot);
-      RETURN_IF_ERROR(
-          ReadExactly(graph_.halo.get(), (part.first_halo_row - graph_.layout.slots) * Bytes{sizeof(uint32_t)},
-                      slot_of_row_ + part.slots(), part.halo_rows * Bytes{sizeof(uint32_t)}, "the graph's halo file"));
+  absl::StatusOr<LoadedSlab> LoadSlab(LoadedSlab slab, char* buffer) {
+    const SlabOffsets at(graph_, shape_, plan_.streams, slab.first_slot, slab.slots);
+    slab.kept = buffer;
+    slab.own = buffer + at.own;
+    if (!slab.only_targets || pass_.targets.area == Place::Area::kKept) {
+      const Bytes offset = halo_offsets_.back() + slab.first_slot * shape_.kept_row();
+      RETURN_IF_ERROR(resources_.input.Read(offset, slab.kept, at.own));
     }
-    for (uint32_t& source : edges) source = slot_of_row_[source];
-    return absl::OkStatus();
+    if (!slab.only_targets || pass_.targets.area == Place::Area::kOwn) {
+      RETURN_IF_ERROR(resources_.input.Read(slab.first_slot * shape_.source_row(), slab.own, at.topology - at.own));
+    }
+    if (plan_.streams) return slab;
+    const Slab run = slab;
+    ASSIGN_OR_RETURN(slab.topology, loader_.Load({&run, 1}, buffer + at.topology));
+    return slab;
   }
 
-  absl::Status LoadWeights(char* buffer, char* loop_buffer, LoadedSlab& slab) const {
-    const Bytes begin = graph_.FirstEdge(slab.first_slot) * Bytes{sizeof(float)};
-    const Bytes end = graph_.FirstEdge(slab.first_slot + slab.slots) * Bytes{sizeof(float)};
-    ASSIGN_OR_RETURN(const char* weights, graph_.weights->ReadAround(begin, buffer, end - begin));
-    constexpr Bytes kLoopBytes = sizeof(LoopWeights);
-    ASSIGN_OR_RETURN(const char* loops, graph_.loop_weights->ReadAround(slab.first_slot * kLoopBytes, loop_buffer,
-                                                                        slab.slots * kLoopBytes));
-    slab.weights = reinterpret_cast<const float*>(weights);
-    slab.loop_weights = reinterpret_cast<const LoopWeights*>(loops);
-    if (pass_.layer != nullptr && pass_.layer->needs_each_loop_weight() &&
-        !std::equal(slab.degrees, slab.degrees + slab.slots, slab.loop_weights, TellsEachWeight)) {
-      return BadInput(
-          "the model's attention takes each self-loop's weight, but a node has more than 3 self-loops that differ in "
-          "weight, of which a graph keeps only the sum and the extremes; merge them and import the graph again");
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<LoadedSlab> LoadSlab(const Slab& slab, char* buffer) const {
-    const SlabOffsets at(graph_, pass_, slab);
-    LoadedSlab loaded = {slab};
-    ASSIGN_OR_RETURN(const char* degrees, graph_.degrees.ReadAround(slab.first_slot * Bytes{sizeof(Degree)}, buffer,
-                                                                    slab.slots * Bytes{sizeof(Degree)}));
-    loaded.degrees = reinterpret_cast<const Degree*>(degrees);
-    if (pass_.layer != nullptr) {
-      const Bytes begin = graph_.FirstEdge(slab.first_slot) * Bytes{sizeof(uint32_t)};
-      const Bytes end = graph_.FirstEdge(slab.first_slot + slab.slots) * Bytes{sizeof(uint32_t)};
-      ASSIGN_OR_RETURN(char* const edges, graph_.edges.ReadAround(begin, buffer + at.edges, end - begin));
-      const std::span sources(reinterpret_cast<uint32_t*>(edges), (end - begin) / sizeof(uint32_t));
-      if (plan_.holds_all) RETURN_IF_ERROR(RenameToSlots(slab, sources));
-      loaded.edges = sources.data();
-    }
-    if (pass_.reads_weights) RETURN_IF_ERROR(LoadWeights(buffer + at.weights, buffer + at.loop_weights, loaded));
-    const Bytes kept_offset =
-        plan_.InputRows(graph_.layout) * row_bytes_ + slab.first_slot * RowBytes(pass_.kept_width);
-    RETURN_IF_ERROR(resources_.input.Read(kept_offset, buffer + at.kept, at.own - at.kept));
-    RETURN_IF_ERROR(resources_.input.Read(slab.first_slot * row_bytes_, buffer + at.own, at.end - at.own));
-    loaded.kept = {reinterpret_cast<float*>(buffer + at.kept), pass_.kept_width};
-    loaded.own = {reinterpret_cast<float*>(buffer + at.own), pass_.source_width};
-    return loaded;
-  }
-
+  // Calls work(slot, scratch) for the first slot of each tile.
   template <typename Work>
-  absl::Status ForEachTile(int64_t rows, Work work) {
+  absl::Status ForEachTile(int64_t first_slot, int64_t slots, Work work) {
     const Stopwatch stopwatch;
-    absl::Status status = resources_.crew.Run(rows / kTileRows, [&](int64_t tile, int member) {
-      work(tile * kTileRows, resources_.scratch[member].data());
-      return absl::OkStatus();
+    absl::Status status = resources_.crew.Run(slots / kTileRows, [&](int64_t tile, int member) {
+      return work(first_slot + tile * kTileRows, resources_.scratch[member].data());
     });
     resources_.computing_seconds += stopwatch.seconds();
     return status;
   }
 
-  absl::Status UseWholePiece() {
-    if (pass_.layer == nullptr) return absl::OkStatus();
-    const Part& part = graph_.layout.parts[slab_.part];
-    if (slab_.first_slot == (plan_.holds_all ? 0 : part.first_slot)) {
-      ASSIGN_OR_RETURN(piece_, pieces_.Next());
+  // Where a tile's nodes and edges are in the topology, and in a round's other arrays.
+  int64_t RowOf(int64_t slot) const { return slot - topology_.first_slot; }
+  int64_t EdgesBefore(int64_t slot) const { return graph_.EdgesOf(topology_.first_slot, RowOf(slot)); }
+
+  // A tile of the current slab.
+  Rows InputTile(char* stored, int width, int64_t slot, float* staging) const {
+    stored += (slot - slab_.first_slot) * RowBytes(width, shape_.input);
+    if (shape_.input == Precision::kFloat32) return {reinterpret_cast<float*>(stored), width};
+    Widen(shape_.input, stored, Rows{staging, width}.values());
+    return {staging, width};
+  }
+
+  Frame FrameAt(int64_t slot, float* scratch) const {
+    Tile tile = {.degrees = topology_.degrees + RowOf(slot)};
+    if (pass_.reads_weights)
+      tile = {tile.degrees, topology_.weights + EdgesBefore(slot), topology_.loop_weights + RowOf(slot)};
+    return {.tile = tile,
+            .own = InputTile(slab_.own, pass_.source_width, slot, scratch + staging_.own),
+            .kept = InputTile(slab_.kept, pass_.kept_width, slot, scratch + staging_.kept),
+            .scratch = scratch,
+            .moments = resources_.moments};
+  }
+
+  Neighbours InPiece(const uint32_t* edges, const float* weights) const {
+    return {.rows = piece_.rows,
+            .first_source = piece_.first_source,
+            .stride = StrideOf(pass_.source_width),
+            .edges = edges,
+            .weights = weights,
+            .precision = shape_.input};
+  }
+
+  absl::Status BeginRound(const Round& round) {
+    ASSIGN_OR_RETURN(topology_, loader_.Load(round.slabs, round_buffer_));
+    const RoundOffsets at(graph_, pass_, round.first_slot, round.slots);
+    states_ = {reinterpret_cast<float*>(round_buffer_ + at.states), pass_.state_width};
+    targets_ = {reinterpret_cast<float*>(round_buffer_ + at.targets), pass_.targets.width};
+    cursors_ = reinterpret_cast<EdgeCursor*>(round_buffer_ + at.cursors);
+    for (size_t index = 0; targets_.width > 0 && index < round.slabs.size(); ++index) {
+      ASSIGN_OR_RETURN(slab_, slabs_.Next());
+      RETURN_IF_ERROR(ForEachTile(slab_.first_slot, slab_.slots, [&](int64_t slot, float* scratch) {
+        CopyRows(pass_.targets.In(FrameAt(slot, scratch)), From(targets_, RowOf(slot)));
+        return absl::OkStatus();
+      }));
     }
-    slab_.own = From({piece_.rows, pass_.source_width}, slab_.first_slot - (NamesSlots(part) ? 0 : part.first_slot));
     return absl::OkStatus();
   }
 
-  absl::Status GatherInPieces() {
-    std::fill_n(edges_seen_, slab_.slots, 0);
+  absl::Status StreamSources(const Round& round) {
     do {
       ASSIGN_OR_RETURN(piece_, pieces_.Next());
-      RETURN_IF_ERROR(
-          ForEachTile(slab_.slots, [&](int64_t row, float*) { Gather(row, FrameAt(row), From(states_, row)); }));
-    } while (piece_.first_source + piece_.count < graph_.SourceRows(graph_.layout.parts[slab_.part]));
+      RETURN_IF_ERROR(ForEachTile(round.first_slot, round.slots, [&](int64_t slot, float*) {
+        GatherFromPiece(slot);
+        return absl::OkStatus();
+      }));
+    } while (piece_.first_source + piece_.count < round.SourceRows(graph_.layout));
     return absl::OkStatus();
   }
 
-  // How many of the slab's edges come before those of the tile at this row.
-  int64_t EdgesBefore(int64_t row) const {
-    return graph_.FirstEdge(slab_.first_slot + row) - graph_.FirstEdge(slab_.first_slot);
-  }
-
-  Frame FrameAt(int64_t row) const {
-    Tile tile = {.degrees = slab_.degrees + row};
-    if (pass_.reads_weights) tile = {tile.degrees, slab_.weights + EdgesBefore(row), slab_.loop_weights + row};
-    return {.tile = tile, .own = From(slab_.own, row), .kept = From(slab_.kept, row), .moments = resources_.moments};
-  }
-
-  // Folds the current piece into the state of the tile at this row of the slab.
-  void Gather(int64_t row, const Frame& frame, Rows state) const {
-    if (piece_.first_source == 0) pass_.Begin(frame, state);
-    Neighbours neighbours = {.rows = piece_.rows,
-                             .first_source = piece_.first_source,
-                             .stride = StrideOf(pass_.source_width),
-                             .edges = slab_.edges,
-                             .weights = slab_.weights};
-    const uint32_t* list = slab_.edges + EdgesBefore(row);
+  void GatherFromPiece(int64_t slot) const {
+    const int64_t row = RowOf(slot);
+    if (piece_.first_source == 0) pass_.layer->Clear(From(states_, row));
+    thread_local std::array<uint32_t, kPickedEdges + kPrefetchEdges> sources;
+    thread_local std::array<float, kPickedEdges> weights;
+    const bool weighted = pass_.layer->edges().weighted;
+    Neighbours picked = InPiece(sources.data(), weights.data());
+    size_t count = 0;
+    const auto fold = [&] {
+      pass_.Gather(picked, From(targets_, row), From(states_, row));
+      picked.sources = {};
+      count = 0;
+    };
+    const auto end = static_cast<uint32_t>(piece_.first_source + piece_.count);
+    int64_t first_edge = EdgesBefore(slot);
     for (int node = 0; node < kTileRows; ++node) {
-      const uint32_t* end = list + frame.tile.degrees[node].neighbours;
-      if (slab_.split) {
-        const uint32_t* first = list + edges_seen_[row + node];
-        const uint32_t* last =
-            std::find_if(first, end, [&](uint32_t source) { return source >= piece_.first_source + piece_.count; });
-        neighbours.sources[node] = {first, last};
-        edges_seen_[row + node] = last - list;
-      } else {
-        neighbours.sources[node] = {list, end};
+      const uint32_t degree = topology_.degrees[row + node].neighbours;
+      const uint32_t* const list = topology_.edges + first_edge;
+      const auto cursor_at = [&](uint32_t seen) { return EdgeCursor{seen < degree ? list[seen] : kNoSource, seen}; };
+      EdgeCursor cursor = piece_.first_source == 0 ? cursor_at(0) : cursors_[row + node];
+      while (cursor.next_source < end) {
+        if (count == kPickedEdges) fold();
+        const size_t begin = count;
+        for (; cursor.next_source < end && count < kPickedEdges; ++count, cursor = cursor_at(cursor.seen + 1)) {
+          sources[count] = cursor.next_source;
+          if (weighted) weights[count] = topology_.weights[first_edge + cursor.seen];
+        }
+        picked.sources[node] = std::span(sources).subspan(begin, count - begin);
       }
-      list = end;
+      cursors_[row + node] = cursor;
+      first_edge += degree;
     }
-    pass_.Gather(frame, neighbours, state);
+    if (count > 0) fold();
+  }
+
+  void GatherAll(int64_t slot, const Frame& frame, Rows state) const {
+    Neighbours neighbours = InPiece(topology_.edges, topology_.weights);
+    const uint32_t* list = topology_.edges + EdgesBefore(slot);
+    for (int node = 0; node < kTileRows; ++node) {
+      neighbours.sources[node] = {list, frame.tile.degrees[node].neighbours};
+      list += frame.tile.degrees[node].neighbours;
+    }
+    pass_.layer->Clear(state);
+    pass_.Gather(neighbours, pass_.targets.In(frame), state);
+  }
+
+  absl::Status FinishSlab(const std::function<absl::Status(const Batch&)>& store) {
+    for (int64_t first = 0; first < slab_.slots; first += plan_.batch_rows) {
+      const Batch batch = {slab_.part, slab_.first_slot + first, std::min(plan_.batch_rows, slab_.slots - first),
+                           batches_.buffer(), batches_.buffer() + plan_.batch_rows * shape_.output_row()};
+      RETURN_IF_ERROR(ForEachTile(batch.first_slot, batch.slots, [&](int64_t slot, float* scratch) {
+        const int64_t row = slot - batch.first_slot;
+        return FinishTile(slot, batch.rows + row * shape_.output_row(), batch.kept + row * shape_.output_kept_row(),
+                          scratch);
+      }));
+      RETURN_IF_ERROR(batches_.Submit([&store, batch] { return store(batch); }));
+    }
+    return absl::OkStatus();
   }
 
   // The tile stays in the cache from its neighbours' rows to the next layer's messages.
-  void Finish(int64_t row, Rows output, Rows output_kept, float* scratch) const {
-    Frame frame = FrameAt(row);
-    frame.output = output;
-    frame.output_kept = output_kept;
-    frame.scratch = scratch;
-    const Rows state = slab_.split ? From(states_, row) : pass_.state.In(frame);
-    if (pass_.layer != nullptr && !slab_.split) Gather(row, frame, state);
+  absl::Status FinishTile(int64_t slot, char* output, char* output_kept, float* scratch) const {
+    const bool narrows = shape_.output != Precision::kFloat32;
+    Frame frame = FrameAt(slot, scratch);
+    frame.output = {narrows ? scratch + staging_.output : reinterpret_cast<float*>(output), pass_.output_width};
+    frame.output_kept = {narrows ? scratch + staging_.output_kept : reinterpret_cast<float*>(output_kept),
+                         pass_.output_kept_width};
+    const Rows state = plan_.streams ? From(states_, RowOf(slot)) : pass_.state.In(frame);
+    if (pass_.layer != nullptr && !plan_.streams) GatherAll(slot, frame, state);
     pass_.Finish(frame, state);
+    if (!narrows) return absl::OkStatus();
+    if (shape_.output == Precision::kFloat16 &&
+        std::ranges::any_of(pass_.outputs, [&](const Place& place) { return OverflowsFloat16(place.In(frame)); })) {
+      return BadInput("a layer gives values beyond fp16's largest, 65504; use --precision bf16, or leave it out");
+    }
+    Narrow(shape_.output, frame.output.values(), output);
+    Narrow(shape_.output, frame.output_kept.values(), output_kept);
+    return absl::OkStatus();
   }
 
+  const PassShape& shape_;
   const Pass& pass_;
   const Plan& plan_;
   const PassResources& resources_;
   const StoredGraph& graph_;
-  const Bytes row_bytes_;
+  const Staging staging_;
+  const std::vector<Bytes> halo_offsets_;
   const std::vector<Piece> piece_list_;
+  const std::vector<LoadedSlab> slab_list_;
   char* unused_;
-  uint32_t* const slot_of_row_;  // Belongs to the thread that loads slabs.
+  char* const round_buffer_;
+  TopologyLoader loader_;  // Unless the pass streams, it belongs to the thread that loads slabs.
   ReadAhead<Piece> pieces_;
   ReadAhead<LoadedSlab> slabs_;
   WriteBehind batches_;
-  const Rows states_;
-  uint32_t* const edges_seen_;
-  LoadedSlab slab_;
   Piece piece_;
+  LoadedSlab slab_;
+  Topology topology_;  // Of the round if the pass streams, as the rest is, and otherwise of the slab.
+  Rows states_;
+  Rows targets_;
+  EdgeCursor* cursors_ = nullptr;
 };
 
 }  // namespace
 
-absl::Status RunPass(const Pass& pass, const Plan& plan, const PassResources& resources,
+int64_t ScratchFloats(const PassShape& shape) { return Staging(shape).end; }
+
+absl::Status RunPass(const PassShape& shape, const Plan& plan, const PassResources& resources,
                      const std::function<absl::Status(const Batch&)>& store) {
-  return PassRunner(pass, plan, resources).Run(store);
+  return PassRunner(shape, plan, resources).Run(store);
 }
 
 }  // namespace orrery::gnn

@@ -8,19 +8,19 @@
 
 namespace orrery::gnn {
 
-// Finished tiles of one partition. The rows are block-aligned.
+// Finished tiles of one partition, in the precision of the pass's output. The rows are block-aligned.
 struct Batch {
   int part = 0;
   int64_t first_slot = 0;
   int64_t slots = 0;
-  Rows rows;  // These run on for all the slots.
-  Rows kept;
+  char* rows = nullptr;
+  char* kept = nullptr;
 };
 
 struct PassResources {
   const StoredGraph& graph;
-  // A file of rows, and after those the kept row of each slot. Halos that the plan does not read are left out.
-  const BlockFile& input;
+  const BlockFile& input;  // A file of rows, and after those the kept row of each slot.
+  RowFormat input_format;
   char* memory;  // As many bytes as the plan's total.
   Crew& crew;
   std::span<const Array<float>> scratch;  // For each member of the crew.
@@ -28,8 +28,11 @@ struct PassResources {
   Moments moments;                        // Of the input, if the pass standardizes it.
 };
 
+// The size of a member's scratch.
+int64_t ScratchFloats(const PassShape& shape);
+
 // Gives `store` every slot's output in order. It runs on another thread, while the next batch is computed.
-absl::Status RunPass(const Pass& pass, const Plan& plan, const PassResources& resources,
+absl::Status RunPass(const PassShape& shape, const Plan& plan, const PassResources& resources,
                      const std::function<absl::Status(const Batch&)>& store);
 
 }  // namespace orrery::gnn

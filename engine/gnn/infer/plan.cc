@@ -5,109 +5,206 @@
 namespace orrery::gnn {
 namespace {
 
-// Large enough that the disk runs at its full rate; more would only take memory from the slabs.
-constexpr Bytes kLargestBatch = 32 * kMiB;
-constexpr Bytes kLargestSplitPiece = 32 * kMiB;
-constexpr Bytes kLargestWholeSlab = 32 * kMiB;
+// Large enough that the disk runs at its full rate.
+constexpr Bytes kLargestTransfer = 16 * kMiB;
+
+// Of the spare memory, a streaming pass gives these parts to each buffer. The rest is for the round.
+constexpr int64_t kTransferOneIn = 48;
+constexpr int64_t kPieceOneIn = 24;
+
+// Sources stay in memory only if they leave this part of their size for slabs and batches.
+constexpr int64_t kLeftOverOneIn = 16;
 
 // Room for a read that starts anywhere, and for a prefetch that looks past its end.
 Bytes Unaligned(Bytes size) { return RoundUp(size, kBlockBytes) + 2 * kBlockBytes; }
 
-// With the count of the edges that each node has seen.
-Bytes StateBytes(const Pass& pass, int64_t rows) {
-  return rows * RowBytes(pass.state_width) + RoundUp(rows * Bytes{sizeof(uint32_t)}, kBlockBytes);
-}
-
-Bytes OutputRowBytes(const Pass& pass) { return RowBytes(pass.output_width) + RowBytes(pass.output_kept_width); }
-
-Bytes LargestTile(const StoredGraph& graph, const Pass& pass) {
-  Bytes largest = 0;
-  for (int64_t slot = 0; slot < graph.layout.slots; slot += kTileRows) {
-    largest = std::max(largest, SlabOffsets(graph, pass, {0, slot, kTileRows, true}).end);
-  }
-  return largest;
-}
-
-// The whole tiles beyond the first that fit in `spare`, which shrinks by their size.
-int64_t TakeRows(Bytes& spare, Bytes most, Bytes row_bytes) {
-  const int64_t rows = RoundDown(std::min(spare, most) / row_bytes, kTileRows);
-  spare -= rows * row_bytes;
-  return kTileRows + rows;
-}
-
-void CutSlabs(const StoredGraph& graph, const Pass& pass, Bytes most_bytes, int64_t most_split_rows, Plan& plan) {
-  for (int index = 0; index < std::ssize(graph.layout.parts); ++index) {
-    const Part& part = graph.layout.parts[index];
-    const bool split = plan.reads_halos && graph.SourceRows(part) > plan.piece_rows;
-    plan.split_parts += split ? 1 : 0;
-    const int64_t end = part.first_slot + part.slots();
-    for (int64_t slot = part.first_slot; slot < end; slot += plan.slabs.back().slots) {
-      Slab slab = {index, slot, kTileRows, split};
-      while (slot + slab.slots < end && (!split || slab.slots < most_split_rows) &&
-             SlabOffsets(graph, pass, {index, slot, slab.slots + kTileRows, split}).end <= most_bytes) {
-        slab.slots += kTileRows;
-      }
-      plan.slabs.push_back(slab);
-      plan.slab_bytes = std::max(plan.slab_bytes, SlabOffsets(graph, pass, slab).end);
-      if (split) plan.state_rows = std::max(plan.state_rows, slab.slots);
+// The most slots, in whole tiles and up to `most`, that `fit`; but at least a tile.
+template <typename Fit>
+int64_t LongestRun(int64_t most, Fit fit) {
+  int64_t low = 1;
+  for (int64_t high = most / kTileRows; low < high;) {
+    const int64_t middle = (low + high + 1) / 2;
+    if (fit(middle * kTileRows)) {
+      low = middle;
+    } else {
+      high = middle - 1;
     }
   }
+  return low * kTileRows;
 }
+
+class PassPlanner {
+ public:
+  PassPlanner(const GraphShape& graph, const PassShape& shape)
+      : graph_(graph), layout_(graph.layout), shape_(shape), pass_(shape.pass) {
+    int64_t largest_halo = 0;
+    for (const Part& part : layout_.parts) {
+      largest_halo = std::max(largest_halo, part.halo_rows);
+      largest_part_ = std::max(largest_part_, part.slots());
+    }
+    slot_map_ = RoundUp(largest_halo * Bytes{sizeof(uint32_t)}, kBlockBytes);
+    for (int64_t slot = 0; slot < layout_.slots; slot += kTileRows) {
+      if (graph.EdgesOf(slot, kTileRows) > graph.EdgesOf(largest_tile_, kTileRows)) largest_tile_ = slot;
+    }
+  }
+
+  Bytes Smallest() const {
+    if (pass_.layer == nullptr) return SmallestTransfers(false);
+    return SmallestTransfers(true) + 2 * kTileRows * shape_.source_row() + RoundBytes(largest_tile_, kTileRows) +
+           slot_map_;
+  }
+
+  std::optional<Plan> Make(Method method, Bytes bytes) const {
+    Plan plan = {.method = method, .rounds = Ranges(method)};
+    if (method == Method::kMemory || method == Method::kScans) plan.slot_map_bytes = slot_map_;
+    for (const Round& round : plan.rounds) {
+      plan.piece_rows = std::max(plan.piece_rows, RoundUp(round.SourceRows(layout_), kTileRows));
+    }
+    if (method == Method::kNone) plan.piece_rows = 0;
+    plan.piece_bytes = plan.piece_rows * shape_.source_row();
+    const Bytes left_over = bytes - plan.total_bytes() - SmallestTransfers(false);
+    if (method != Method::kScans && left_over >= plan.pieces_bytes() / kLeftOverOneIn) {
+      SizeTransfers(left_over / 4, plan);
+    } else if (method == Method::kMemory) {
+      return std::nullopt;
+    } else {
+      Stream(bytes - Smallest(), plan);
+    }
+    CountReads(plan);
+    return plan;
+  }
+
+ private:
+  Bytes OutputRow() const { return shape_.output_row() + shape_.output_kept_row(); }
+  Bytes RoundBytes(int64_t first_slot, int64_t slots) const {
+    return RoundOffsets(graph_, pass_, first_slot, slots).end;
+  }
+  Bytes SlabBytes(bool streams, int64_t first_slot, int64_t slots) const {
+    return SlabOffsets(graph_, shape_, streams, first_slot, slots).end;
+  }
+  Bytes SmallestTransfers(bool streams) const {
+    return 2 * (SlabBytes(streams, largest_tile_, kTileRows) + kTileRows * OutputRow());
+  }
+
+  // The longest runs of targets that share their sources.
+  std::vector<Round> Ranges(Method method) const {
+    std::vector<Round> ranges;
+    for (int index = 0; index < std::ssize(layout_.parts); ++index) {
+      const Part& part = layout_.parts[index];
+      if (method == Method::kHalos && !part.reads_all) {
+        ranges.push_back({part.first_slot, part.slots(), index});
+      } else if (ranges.empty() || ranges.back().part) {
+        ranges.push_back({part.first_slot, part.slots()});
+      } else {
+        ranges.back().slots += part.slots();
+      }
+    }
+    return ranges;
+  }
+
+  std::vector<Round> CutRounds(const std::vector<Round>& ranges, Bytes most) const {
+    std::vector<Round> rounds;
+    for (const Round& range : ranges) {
+      const int64_t end = range.first_slot + range.slots;
+      for (int64_t slot = range.first_slot; slot < end; slot += rounds.back().slots) {
+        const auto fit = [&](int64_t slots) { return RoundBytes(slot, slots) <= most; };
+        rounds.push_back({slot, LongestRun(end - slot, fit), range.part});
+      }
+    }
+    return rounds;
+  }
+
+  // Takes as few rounds as `spare` allows. They are then made even, and what that frees goes to the pieces, since each
+  // piece costs a walk over the round's states.
+  void Stream(Bytes spare, Plan& plan) const {
+    const Bytes transfer = std::min(spare / kTransferOneIn, kLargestTransfer);
+    const Bytes least = RoundBytes(largest_tile_, kTileRows);
+    const Bytes shared = least + spare - 4 * transfer;
+    Bytes most = shared - 2 * (spare / kPieceOneIn);
+    for (const Part& part : layout_.parts) plan.split_parts += RoundBytes(part.first_slot, part.slots()) > most ? 1 : 0;
+    const size_t fewest = CutRounds(plan.rounds, most).size();
+    for (Bytes low = least; most - low > most / 64;) {
+      const Bytes middle = (low + most) / 2;
+      (CutRounds(plan.rounds, middle).size() > fewest ? low : most) = middle;
+    }
+    plan.streams = true;
+    plan.rounds = CutRounds(plan.rounds, most);
+    plan.round_bytes = RoundDown(most, kBlockBytes);
+    const int64_t more_rows = (shared - plan.round_bytes) / 2 / shape_.source_row();
+    plan.piece_rows = std::min(plan.piece_rows, kTileRows + RoundDown(more_rows, kTileRows));
+    plan.piece_bytes = plan.piece_rows * shape_.source_row();
+    SizeTransfers(transfer, plan);
+  }
+
+  // Each buffer of slabs or batches has a tile, and up to `more` bytes.
+  void SizeTransfers(Bytes more, Plan& plan) const {
+    more = std::min(more, kLargestTransfer);
+    plan.batch_rows = std::min(largest_part_, kTileRows + RoundDown(more / OutputRow(), kTileRows));
+    plan.batch_bytes = plan.batch_rows * OutputRow();
+    const Bytes most = SlabBytes(plan.streams, largest_tile_, kTileRows) + more;
+    int index = 0;
+    const auto end_of_part = [&] { return layout_.parts[index].first_slot + layout_.parts[index].slots(); };
+    for (Round& round : plan.rounds) {
+      const int64_t end = round.first_slot + round.slots;
+      for (int64_t slot = round.first_slot; slot < end; slot += round.slabs.back().slots) {
+        while (slot >= end_of_part()) ++index;
+        const auto fit = [&](int64_t slots) { return SlabBytes(plan.streams, slot, slots) <= most; };
+        round.slabs.push_back({slot, LongestRun(std::min(end, end_of_part()) - slot, fit), index});
+        plan.slab_bytes = std::max(plan.slab_bytes, SlabBytes(plan.streams, slot, round.slabs.back().slots));
+      }
+    }
+  }
+
+  void CountReads(Plan& plan) const {
+    const Bytes edge = (pass_.layer != nullptr ? sizeof(uint32_t) : 0) + (pass_.reads_weights ? sizeof(float) : 0);
+    Bytes slot = Bytes{sizeof(Degree)} + (pass_.reads_weights ? Bytes{sizeof(LoopWeights)} : 0) + shape_.kept_row();
+    if (plan.streams || pass_.layer == nullptr) slot += shape_.source_row();
+    if (plan.streams && pass_.targets.width > 0) {
+      slot += pass_.targets.area == Place::Area::kOwn ? shape_.source_row() : shape_.kept_row();
+    }
+    plan.read_bytes = layout_.slots * slot + graph_.FirstEdge(layout_.slots) * edge;
+    if (pass_.layer == nullptr) return;
+    for (const Round& round : plan.rounds) {
+      plan.read_bytes += round.SourceRows(layout_) * shape_.source_row();
+      plan.scans += round.part ? 0 : 1;
+    }
+  }
+
+  const GraphShape& graph_;
+  const Layout& layout_;
+  const PassShape& shape_;
+  const Pass& pass_;
+  int64_t largest_part_ = 0;  // In slots.
+  int64_t largest_tile_ = 0;  // Its first slot.
+  Bytes slot_map_ = 0;
+};
 
 }  // namespace
 
-SlabOffsets::SlabOffsets(const StoredGraph& graph, const Pass& pass, const Slab& slab) {
-  const int64_t edge_count = graph.FirstEdge(slab.first_slot + slab.slots) - graph.FirstEdge(slab.first_slot);
-  edges = Unaligned(slab.slots * Bytes{sizeof(Degree)});
+TopologyOffsets::TopologyOffsets(const GraphShape& graph, const Pass& pass, int64_t first_slot, int64_t slots) {
+  const int64_t edge_count = graph.EdgesOf(first_slot, slots);
+  edges = Unaligned(slots * Bytes{sizeof(Degree)});
   weights = edges + (pass.layer != nullptr ? Unaligned(edge_count * Bytes{sizeof(uint32_t)}) : 0);
   loop_weights = weights + (pass.reads_weights ? Unaligned(edge_count * Bytes{sizeof(float)}) : 0);
-  kept = loop_weights + (pass.reads_weights ? Unaligned(slab.slots * Bytes{sizeof(LoopWeights)}) : 0);
-  own = kept + slab.slots * RowBytes(pass.kept_width);
-  end = own + (slab.split || pass.layer == nullptr ? slab.slots * RowBytes(pass.source_width) : 0);
+  end = loop_weights + (pass.reads_weights ? Unaligned(slots * Bytes{sizeof(LoopWeights)}) : 0);
 }
 
-Bytes SmallestPlan(const StoredGraph& graph, const Pass& pass) {
-  return 2 * (LargestTile(graph, pass) + kTileRows * (RowBytes(pass.source_width) + OutputRowBytes(pass))) +
-         StateBytes(pass, kTileRows);
-}
+RoundOffsets::RoundOffsets(const GraphShape& graph, const Pass& pass, int64_t first_slot, int64_t slots)
+    : states(TopologyOffsets(graph, pass, first_slot, slots).end),
+      targets(states + slots * RowBytes(pass.state_width)),
+      cursors(targets + slots * RowBytes(pass.targets.width)),
+      end(cursors + RoundUp(slots * Bytes{sizeof(EdgeCursor)}, kBlockBytes)) {}
 
-Plan MakePlan(const StoredGraph& graph, const Pass& pass, Bytes bytes) {
-  const Bytes source_row = RowBytes(pass.source_width);
-  int64_t most_sources = 0;
-  int64_t most_slots = 0;
-  for (const Part& part : graph.layout.parts) {
-    most_sources = std::max(most_sources, graph.SourceRows(part));
-    most_slots = std::max(most_slots, part.slots());
-  }
+SlabOffsets::SlabOffsets(const GraphShape& graph, const PassShape& shape, bool streams, int64_t first_slot,
+                         int64_t slots)
+    : own(slots * shape.kept_row()),
+      topology(own + (streams || shape.pass.layer == nullptr ? slots * shape.source_row() : 0)),
+      end(topology + (streams ? 0 : TopologyOffsets(graph, shape.pass, first_slot, slots).end)) {}
 
-  // Each buffer has its first tile already. What is left is counted for one of each pair.
-  Bytes spare = (bytes - SmallestPlan(graph, pass)) / 2;
-  Plan plan;
-  plan.batch_rows = std::min(most_slots, TakeRows(spare, std::min(spare / 10, kLargestBatch), OutputRowBytes(pass)));
-  int64_t most_split_rows = 0;
-  const Bytes slot_map = RoundUp(most_sources * Bytes{sizeof(uint32_t)}, kBlockBytes);
-  if (const Bytes half_of_all = (graph.layout.slots * source_row + slot_map) / 2;
-      pass.layer != nullptr && half_of_all <= spare * 15 / 16) {
-    plan.holds_all = true;
-    plan.piece_rows = graph.layout.slots;
-    plan.slot_map_bytes = slot_map;
-    spare = std::min(spare - half_of_all, kLargestWholeSlab);
-  } else if (const Bytes whole = pass.layer != nullptr ? (most_sources - kTileRows) * source_row : 0;
-             whole <= spare * 15 / 16) {
-    plan.piece_rows = pass.layer != nullptr ? most_sources : 0;
-    spare = std::min(spare - whole, kLargestWholeSlab);
-  } else {
-    plan.piece_rows = TakeRows(spare, std::min(spare / 8, kLargestSplitPiece), source_row);
-    const Bytes loaded_row = SlabOffsets(graph, pass, {0, 0, graph.layout.slots, true}).end / graph.layout.slots;
-    const Bytes half_state_row = StateBytes(pass, kTileRows) / kTileRows / 2;
-    most_split_rows = TakeRows(spare, spare / (loaded_row + half_state_row) * half_state_row, half_state_row);
-  }
-  plan.reads_halos = pass.layer != nullptr && !plan.holds_all;
-  CutSlabs(graph, pass, LargestTile(graph, pass) + spare, most_split_rows, plan);
-  plan.piece_bytes = plan.piece_rows * source_row;
-  plan.state_bytes = StateBytes(pass, plan.state_rows);
-  plan.batch_bytes = plan.batch_rows * OutputRowBytes(pass);
-  return plan;
+Bytes SmallestPlan(const GraphShape& graph, const PassShape& shape) { return PassPlanner(graph, shape).Smallest(); }
+
+std::optional<Plan> MakePlan(const GraphShape& graph, const PassShape& shape, Method method, Bytes bytes) {
+  return PassPlanner(graph, shape).Make(method, bytes);
 }
 
 }  // namespace orrery::gnn

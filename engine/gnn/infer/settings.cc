@@ -17,6 +17,8 @@ using orrery::v1::GnnSettings;
 constexpr std::array kAggregators = {Reduction::kMean, Reduction::kSum, Reduction::kMax};
 constexpr std::array<std::string_view, 3> kFinalNames = {"none", "softmax", "log_softmax"};
 
+constexpr std::array<std::string_view, 3> kPrecisionNames = {"fp32", "fp16", "bf16"};
+
 constexpr std::string_view kBareWeights =
     "these are bare weights, which do not say what forward() does. Save the model in Python with\n\n"
     "    import orrery\n"
@@ -88,7 +90,7 @@ absl::Status DropIdleSettings(const GnnSettings& given, LoadedModel& loaded) {
 }
 
 // Ends the program at the layer that was asked for, and compiles it unless that has been done.
-absl::Status StopAtLayer(uint32_t layer, Program program, LoadedModel& loaded) {
+absl::Status StopAtLayer(uint32_t layer, Program& program, LoadedModel& loaded) {
   loaded.depth = std::max(1, static_cast<int>(program.layers.size()));
   if (std::cmp_greater(layer, loaded.depth)) {
     return BadInput("there is no layer ", layer, "; the model has layers 1 to ", loaded.depth);
@@ -103,8 +105,21 @@ absl::Status StopAtLayer(uint32_t layer, Program program, LoadedModel& loaded) {
     loaded.model = {};
   }
   if (program.steps[program.output].op == "sigmoid") loaded.class_threshold = 0.5F;
-  if (loaded.model.passes.empty()) loaded.model = Compile(std::move(program));
+  if (loaded.model.passes.empty()) loaded.model = Compile(program);
   return absl::OkStatus();
+}
+
+// Compiles the program again if 16 bits were asked for, and measures what they change.
+absl::Status UsePrecision(std::string name, Program program, const Probe* probe, LoadedModel& loaded) {
+  ASSIGN_OR_RETURN(const size_t index, Choose("a precision", kPrecisionNames, name));
+  const auto precision = static_cast<Precision>(index);
+  if (precision == Precision::kFloat32) return absl::OkStatus();
+  const int features = program.width(0);
+  const Model exact = std::exchange(loaded.model, Compile(std::move(program), precision));
+  loaded.precision = name;
+  loaded.precision_error = ProbeDifference(loaded.model, exact, probe != nullptr ? *probe : MakeProbe(features));
+  if (std::isfinite(*loaded.precision_error)) return absl::OkStatus();
+  return BadInput("in ", name, " the model gives NaN or infinity on its probe graph; use another --precision");
 }
 
 absl::StatusOr<LoadedModel> LoadSaved(const orrery::v1::GnnModel& request, ModelFile file) {
@@ -121,7 +136,8 @@ absl::StatusOr<LoadedModel> LoadSaved(const orrery::v1::GnnModel& request, Model
             saved.probe.tolerance),
         ". If the file was not changed since orrery.save_model wrote it, this is a fault in Orrery");
   }
-  RETURN_IF_ERROR(StopAtLayer(request.layer(), std::move(saved.program), loaded));
+  RETURN_IF_ERROR(StopAtLayer(request.layer(), saved.program, loaded));
+  RETURN_IF_ERROR(UsePrecision(request.precision(), std::move(saved.program), &saved.probe, loaded));
   return loaded;
 }
 
@@ -131,7 +147,8 @@ absl::StatusOr<LoadedModel> LoadBare(const orrery::v1::GnnModel& request, StateD
   ASSIGN_OR_RETURN(PlainStack stack, ReadPlainStack(std::move(dict), options));
   loaded.stack = stack.parts;
   loaded.architecture = stack.program.Describe() + (stack.parts.batch_norm ? " with BatchNorm" : "");
-  RETURN_IF_ERROR(StopAtLayer(request.layer(), std::move(stack.program), loaded));
+  RETURN_IF_ERROR(StopAtLayer(request.layer(), stack.program, loaded));
+  RETURN_IF_ERROR(UsePrecision(request.precision(), std::move(stack.program), nullptr, loaded));
   RETURN_IF_ERROR(DropIdleSettings(request.settings(), loaded));
   return loaded;
 }

@@ -26,6 +26,10 @@ struct LoadedModel {
   int depth = 0;
   float class_threshold = 0;  // For an output of one value.
 
+  // Only in 16 bits.
+  std::string precision;
+  std::optional<double> precision_error;  // On the probe, against float32.
+
   // Only of bare weights.
   std::optional<StackParts> stack;
   orrery::v1::GnnSettings settings;  // All that have an effect, defaults included, and no others.

@@ -11,8 +11,8 @@ absl::StatusOr<StoredGraph> StoredGraph::Open(Workspace& workspace, const Path& 
   ASSIGN_OR_RETURN(BlockFile degrees, BlockFile::Open(workspace, folder / kDegreesFile));
   ASSIGN_OR_RETURN(BlockFile edges, BlockFile::Open(workspace, folder / kEdgesFile));
   ASSIGN_OR_RETURN(UniqueFd halo, OpenFile(folder / kHaloFile, O_RDONLY));
-  StoredGraph graph = {folder,           std::move(layout), std::move(tiles), std::move(degrees),
-                       std::move(edges), std::move(halo)};
+  StoredGraph graph = {
+      {std::move(layout), std::move(tiles)}, folder, std::move(degrees), std::move(edges), std::move(halo)};
   if (graph.layout.weighted) {
     ASSIGN_OR_RETURN(graph.weights, BlockFile::Open(workspace, folder / kWeightsFile));
     ASSIGN_OR_RETURN(graph.loop_weights, BlockFile::Open(workspace, folder / kLoopWeightsFile));

@@ -7,19 +7,23 @@
 
 namespace orrery::gnn {
 
-// An imported graph, open for inference.
-struct StoredGraph {
-  static absl::StatusOr<StoredGraph> Open(Workspace& workspace, const Path& folder);
-
-  // How many edges come before a tile's.
+// All that planning needs to know of a graph.
+struct GraphShape {
+  // How many edges come before a tile's, and how many a run of tiles has.
   int64_t FirstEdge(int64_t slot) const { return tiles[slot / kTileRows]; }
+  int64_t EdgesOf(int64_t first_slot, int64_t slots) const {
+    return FirstEdge(first_slot + slots) - FirstEdge(first_slot);
+  }
 
-  // How many rows a partition's edges can name.
-  int64_t SourceRows(const Part& part) const { return part.reads_all ? layout.slots : part.slots() + part.halo_rows; }
-
-  Path folder;
   Layout layout;
   Array<int64_t> tiles;
+};
+
+// An imported graph, open for inference.
+struct StoredGraph : GraphShape {
+  static absl::StatusOr<StoredGraph> Open(Workspace& workspace, const Path& folder);
+
+  Path folder;
   BlockFile degrees;
   BlockFile edges;
   UniqueFd halo;

@@ -9,6 +9,8 @@ namespace orrery::gnn {
 
 void Unmap::operator()(void* pages) const { munmap(pages, bytes); }
 
+void ReleasePages(void* pages, Bytes bytes) { madvise(pages, bytes, MADV_DONTNEED); }
+
 Pages MapPages(Bytes bytes) {
   const size_t size = RoundUp(std::max<Bytes>(bytes, 1), kBlockBytes);
   const size_t slack = bytes >= kHugePageBytes ? kHugePageBytes : 0;

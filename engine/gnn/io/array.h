@@ -31,6 +31,9 @@ using Pages = std::unique_ptr<void, Unmap>;
 // Whole blocks of zeros. Throws std::bad_alloc.
 Pages MapPages(Bytes bytes);
 
+// Gives the memory of whole blocks back to the system. They then hold zeros.
+void ReleasePages(void* pages, Bytes bytes);
+
 // A fixed number of plain values, at first all zero.
 template <typename T>
 class Array {

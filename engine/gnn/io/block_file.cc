@@ -50,6 +50,13 @@ absl::StatusOr<BlockFile> BlockFile::Create(Workspace& workspace, const Path& pa
   return BlockFile(workspace, path, std::move(fd));
 }
 
+absl::StatusOr<BlockFile> BlockFile::CreateNameless(Workspace& workspace, Bytes size) {
+  const Path path = workspace.folder / "scratch";
+  absl::StatusOr<BlockFile> file = Create(workspace, path, size);
+  RemoveTree(path);
+  return file;
+}
+
 absl::Status BlockFile::Read(Bytes offset, void* buffer, Bytes size) const {
   workspace_->read_bytes += size;
   return ReadAtLeast(fd_.get(), offset, static_cast<char*>(buffer), size, RoundUp(size, kBlockBytes), path_.native());
@@ -87,6 +94,11 @@ StreamWriter::StreamWriter(BlockFile file) : file_(std::make_unique<BlockFile>(s
 
 absl::StatusOr<StreamWriter> StreamWriter::Create(Workspace& workspace, const Path& path) {
   ASSIGN_OR_RETURN(BlockFile file, BlockFile::Create(workspace, path));
+  return StreamWriter(std::move(file));
+}
+
+absl::StatusOr<StreamWriter> StreamWriter::CreateNameless(Workspace& workspace) {
+  ASSIGN_OR_RETURN(BlockFile file, BlockFile::CreateNameless(workspace));
   return StreamWriter(std::move(file));
 }
 
@@ -144,7 +156,7 @@ absl::Status StreamReader::Load() {
   return absl::OkStatus();
 }
 
-absl::Status StreamReader::Read(void* out, Bytes size) {
+absl::Status StreamReader::ReadAcrossLoads(void* out, Bytes size) {
   for (Bytes done = 0; done < size;) {
     ASSIGN_OR_RETURN(const std::span<const char> bytes, Next<char>(size - done));
     if (bytes.empty()) return absl::DataLossError(absl::StrCat(file_.path().native(), " is cut short"));

@@ -23,6 +23,9 @@ class BlockFile {
   // Replaces any file at `path`, and claims `size` bytes of disk for the new one.
   static absl::StatusOr<BlockFile> Create(Workspace& workspace, const Path& path, Bytes size = 0);
 
+  // A file in the workspace that is gone once it is closed.
+  static absl::StatusOr<BlockFile> CreateNameless(Workspace& workspace, Bytes size = 0);
+
   absl::Status Read(Bytes offset, void* buffer, Bytes size) const;
   absl::Status Write(Bytes offset, const void* buffer, Bytes size) const;
 
@@ -53,6 +56,7 @@ absl::Status ReadExactly(int fd, Bytes offset, void* buffer, Bytes size, std::st
 class StreamWriter {
  public:
   static absl::StatusOr<StreamWriter> Create(Workspace& workspace, const Path& path);
+  static absl::StatusOr<StreamWriter> CreateNameless(Workspace& workspace);
 
   absl::Status Append(const void* bytes, Bytes size);
 
@@ -93,11 +97,18 @@ class StreamReader {
     return std::span(reinterpret_cast<const T*>(first), count);
   }
 
-  absl::Status Read(void* out, Bytes size);
+  absl::Status Read(void* out, Bytes size) {
+    if (position_ + size > loaded_end_) return ReadAcrossLoads(out, size);
+    std::memcpy(out, buffer_ + (position_ - loaded_begin_), size);
+    position_ += size;
+    return absl::OkStatus();
+  }
+
   void Skip(Bytes size) { position_ += size; }
 
  private:
   absl::Status Load();
+  absl::Status ReadAcrossLoads(void* out, Bytes size);
 
   const BlockFile& file_;
   Array<char> memory_{kHugePageBytes};
@@ -113,12 +124,25 @@ class StreamReader {
 // Writes a whole file, and flushes it to the disk.
 absl::Status SaveBytes(Workspace& workspace, const Path& path, const void* bytes, Bytes size);
 
+// Puts values on disk, to free their memory for a while.
 template <typename T>
-absl::StatusOr<Array<T>> LoadArray(Workspace& workspace, const Path& path, int64_t count) {
-  ASSIGN_OR_RETURN(const BlockFile file, BlockFile::Open(workspace, path));
+absl::StatusOr<BlockFile> SetAside(Workspace& workspace, const Array<T>& values) {
+  ASSIGN_OR_RETURN(BlockFile file, BlockFile::CreateNameless(workspace));
+  RETURN_IF_ERROR(file.Write(0, values.data(), values.bytes()));
+  return file;
+}
+
+template <typename T>
+absl::StatusOr<Array<T>> LoadArray(const BlockFile& file, int64_t count) {
   Array<T> values(count);
   RETURN_IF_ERROR(file.Read(0, values.data(), values.bytes()));
   return values;
+}
+
+template <typename T>
+absl::StatusOr<Array<T>> LoadArray(Workspace& workspace, const Path& path, int64_t count) {
+  ASSIGN_OR_RETURN(const BlockFile file, BlockFile::Open(workspace, path));
+  return LoadArray<T>(file, count);
 }
 
 }  // namespace orrery::gnn

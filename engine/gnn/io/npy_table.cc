@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <type_traits>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/gnn/io/array.h"
+#include "engine/gnn/io/precision.h"
 #include "engine/gnn/io/table_forms.h"
 
 namespace orrery::gnn {
@@ -20,23 +22,11 @@ static_assert(std::endian::native == std::endian::little, "the stored formats ar
 constexpr Bytes kLongestHeader = 64 * kKiB;
 constexpr int kLongestString = 1024;
 
-struct Half {
-  explicit operator float() const {
-    const uint32_t magnitude = bits & 0x7fffU;
-    // Shifting leaves a float that is 2^112 too small, subnormal or not.
-    float value = std::bit_cast<float>(magnitude << 13) * 0x1p112F;
-    if (magnitude >= 0x7c00) value = std::bit_cast<float>(0x7f800000U | (magnitude << 13));
-    return (bits & 0x8000U) != 0 ? -value : value;
-  }
-
-  uint16_t bits;
-};
-
 // Calls `use` with a value of the type that a code such as "f4" names; false if there is none.
 template <typename Use>
 bool WithType(std::string_view code, Use use) {
   const auto attempt = [&](std::string_view wanted, auto value) { return code == wanted && (use(value), true); };
-  return attempt("f4", float{}) || attempt("f8", double{}) || attempt("f2", Half{}) || attempt("i8", int64_t{}) ||
+  return attempt("f4", float{}) || attempt("f8", double{}) || attempt("f2", Float16{}) || attempt("i8", int64_t{}) ||
          attempt("i4", int32_t{}) || attempt("i2", int16_t{}) || attempt("i1", int8_t{}) || attempt("u8", uint64_t{}) ||
          attempt("u4", uint32_t{}) || attempt("u2", uint16_t{}) || attempt("u1", uint8_t{}) || attempt("b1", uint8_t{});
 }
@@ -95,6 +85,8 @@ class NpyTable final : public Table {
   }
 
   bool IsTypedAsText(int /*column*/) const override { return code_.starts_with('U') || code_.starts_with('S'); }
+
+  bool IsTypedAsFloat16() const override { return code_ == "f2"; }
 
   std::string Place(int64_t row) const override {
     return absl::StrCat(name_, transposed_ ? ": column " : ": row ", first_ + row);
@@ -189,6 +181,14 @@ class NpyTable final : public Table {
   template <typename T>
   absl::Status Convert(int64_t count, const Targets& targets) {
     const T* items = reinterpret_cast<const T*>(raw_.data());
+    if constexpr (std::is_same_v<T, Float16> || std::is_same_v<T, float>) {
+      if (!by_columns_ && targets.id_columns.empty() &&
+          std::ranges::equal(targets.value_columns, std::views::iota(int64_t{0}, columns_))) {
+        const Precision precision = std::is_same_v<T, float> ? Precision::kFloat32 : Precision::kFloat16;
+        Widen(precision, items, std::span(targets.values, count * columns_));
+        return absl::OkStatus();
+      }
+    }
     const int64_t row_step = by_columns_ ? 1 : columns_;
     const int64_t column_step = by_columns_ ? count : 1;
     size_t out = 0;
@@ -201,7 +201,7 @@ class NpyTable final : public Table {
         if constexpr (std::is_integral_v<T>) {
           id = static_cast<int64_t>(item);  // NOLINT(bugprone-signed-char-misuse): these are numbers
         } else {
-          constexpr bool kHalf = std::is_same_v<T, Half>;
+          constexpr bool kHalf = std::is_same_v<T, Float16>;
           const double number = static_cast<std::conditional_t<kHalf, float, T>>(item);
           const std::optional<int64_t> exact = ExactId(number, kHalf ? 11 : std::numeric_limits<T>::digits);
           if (!exact) return BadInput(Place(row), ": ", number, " is not an exact node id; save ids as integers");

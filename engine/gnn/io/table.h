@@ -64,6 +64,8 @@ class Table {
   // Whether the file itself says that a column holds text, even where that looks like a number.
   virtual bool IsTypedAsText(int /*column*/) const { return false; }
 
+  virtual bool IsTypedAsFloat16() const { return false; }
+
   const std::string& name() const { return name_; }
   int64_t columns() const { return columns_; }  // 0 for text without rows.
   std::optional<int64_t> rows() const { return rows_; }

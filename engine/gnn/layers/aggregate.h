@@ -12,7 +12,11 @@ namespace orrery::gnn {
 
 // Some edges of a tile, whose sources are in memory.
 struct Neighbours {
-  const float* row(uint32_t source) const { return rows + (source - first_source) * stride; }
+  // `Value` is the type of the precision.
+  template <typename Value = float>
+  const Value* row(uint32_t source) const {
+    return static_cast<const Value*>(rows) + (source - first_source) * stride;
+  }
 
   // Of a part of one of the lists. Null if all are 1.
   const float* WeightsOf(std::span<const uint32_t> list) const {
@@ -21,11 +25,12 @@ struct Neighbours {
 
   // For each node. The lists lie in one array, in this order, which can be read kPrefetchEdges past the last of them.
   std::array<std::span<const uint32_t>, kTileRows> sources;
-  const float* rows = nullptr;  // That of `first_source` comes first.
+  const void* rows = nullptr;  // That of `first_source` comes first.
   int64_t first_source = 0;
   int64_t stride = 0;
   const uint32_t* edges = nullptr;  // That array,
   const float* weights = nullptr;   // and one beside it.
+  Precision precision = Precision::kFloat32;
 };
 
 // How many edges ahead a row is asked for. Memory's latency, not arithmetic, bounds these loops.

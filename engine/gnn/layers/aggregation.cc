@@ -22,7 +22,6 @@ class Aggregation final : public Layer {
     if (bias_) ScaleColumns(output, nullptr, bias_->values().data(), output);
   }
 
- private:
   void Clear(Rows state) const override {
     if (const float identity = IdentityOf(edges().reduction); identity == 0) {
       std::fill(state.data, state.row(kTileRows), 0.0F);  // A constant, which becomes a memset.
@@ -31,6 +30,7 @@ class Aggregation final : public Layer {
     }
   }
 
+ private:
   float root_;
   std::optional<Tensor> bias_;
 };

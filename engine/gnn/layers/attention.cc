@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "engine/gnn/layers/layers.h"
@@ -176,11 +177,22 @@ class Attention final : public Layer {
   void Gather(const Neighbours& neighbours, Rows targets, Rows state) const override {
     std::vector<float> shares((kEdgesAtOnce + 1) * shape_.heads);
     std::vector<float> spare(shape_.values());
+    // Rows of 16 bits are first widened, into a piece of their own.
+    const bool widens = neighbours.precision != Precision::kFloat32;
+    std::vector<float> wide_rows(widens ? kEdgesAtOnce * neighbours.stride : 0);
+    std::array<uint32_t, kEdgesAtOnce> in_order;
+    std::iota(in_order.begin(), in_order.end(), 0);
+    Neighbours wide = {.rows = wide_rows.data(), .stride = neighbours.stride, .edges = in_order.data()};
     for (int node = 0; node < kTileRows; ++node) {
       for (std::span<const uint32_t> left = neighbours.sources[node]; !left.empty();) {
         const int64_t count = std::min(kEdgesAtOnce, std::ssize(left));
-        FoldEdges(shape_, neighbours, left.first(count), targets.row(node), state.row(node), shares.data(),
-                  spare.data());
+        wide.weights = neighbours.WeightsOf(left);
+        for (int64_t edge = 0; widens && edge < count; ++edge) {
+          Widen(neighbours.precision, neighbours.row<uint16_t>(left[edge]),
+                std::span(wide_rows).subspan(edge * wide.stride, wide.stride));
+        }
+        FoldEdges(shape_, widens ? wide : neighbours, std::span(widens ? in_order.data() : left.data(), count),
+                  targets.row(node), state.row(node), shares.data(), spare.data());
         left = left.subspan(count);
       }
     }
@@ -199,7 +211,6 @@ class Attention final : public Layer {
     }
   }
 
- private:
   void Clear(Rows state) const override {
     for (int node = 0; node < kTileRows; ++node) {
       float* highest = std::fill_n(state.row(node), shape_.values(), IdentityOf(shape_.reduction));
@@ -207,6 +218,7 @@ class Attention final : public Layer {
     }
   }
 
+ private:
   std::optional<Tensor> weight_;
   std::optional<Tensor> edge_term_;
   Heads shape_;

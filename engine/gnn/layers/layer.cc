@@ -70,9 +70,8 @@ void Layer::Prepare(const Tile& tile, Rows rows, Rows messages) const {
   ScaleRows(rows, factors, messages);
 }
 
-void Layer::Begin(const Tile& tile, Rows messages, Rows targets, Rows state) const {
+void Layer::GatherLoops(const Tile& tile, Rows messages, Rows targets, Rows state) const {
   constexpr int kLoopsAtOnce = 8;
-  Clear(state);
   const std::array<Incoming, kTileRows> nodes = IncomingOf(edges_, tile);
   const int64_t most = std::ranges::max_element(nodes, {}, &Incoming::loops)->loops();
   for (int64_t first = 0; first < most; first += kLoopsAtOnce) {

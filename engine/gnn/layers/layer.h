@@ -1,8 +1,8 @@
 // The work of a message-passing step on edges, cut at the points where rows go to disk.
 //
-// Prepare() turns a source's row into its message, once for each node, before that is stored. Begin() starts each
-// target's state with its self-loops. Gather() then folds in the other edges, in any order and any number of calls,
-// and Finish() turns the state into the output.
+// Prepare() turns a source's row into its message, once for each node, before that is stored. Clear() starts each
+// target's state. Gather() folds in the edges, in any order and any number of calls, and GatherLoops() the self-loops.
+// Finish() turns the state into the output.
 #pragma once
 
 #include <cstdint>
@@ -57,9 +57,12 @@ class Layer {
   // `rows` and `messages` may be the same.
   void Prepare(const Tile& tile, Rows rows, Rows messages) const;
 
-  // `messages` are the tile's own, and `targets` the step's second input.
-  void Begin(const Tile& tile, Rows messages, Rows targets, Rows state) const;
+  // Makes the state of nodes without edges.
+  virtual void Clear(Rows state) const = 0;
+
+  // `targets` are the step's second input, and `messages` the tile's own.
   virtual void Gather(const Neighbours& neighbours, Rows targets, Rows state) const = 0;
+  void GatherLoops(const Tile& tile, Rows messages, Rows targets, Rows state) const;
 
   // `state` and `output` may be the same, if they are as wide.
   virtual void Finish(const Tile& tile, Rows messages, Rows state, Rows output) const = 0;
@@ -69,9 +72,6 @@ class Layer {
   RowFactors FinalFactors(const Tile& tile) const;
 
  private:
-  // Makes the state of nodes without edges.
-  virtual void Clear(Rows state) const = 0;
-
   EdgeOptions edges_;
   int state_width_;
 };

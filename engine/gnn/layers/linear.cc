@@ -13,13 +13,22 @@ const dnnl::engine& Cpu() {
   return engine;
 }
 
-memory::desc TileOf(int width) { return {{kTileRows, width}, kFloat, {StrideOf(width), 1}}; }
+memory::desc TileOf(int width, memory::data_type type = kFloat) {
+  return {{kTileRows, width}, type, {StrideOf(width), 1}};
+}
 
 memory Wrap(const memory::desc& shape, const void* data) { return {shape, Cpu(), const_cast<void*>(data)}; }
 
 }  // namespace
 
+bool MultipliesIn16Bits(Precision precision) {
+  // Each set of instructions has the bits of those that it extends.
+  constexpr int kNeeded = static_cast<int>(dnnl::cpu_isa::avx512_core_bf16);
+  return precision == Precision::kBFloat16 && (static_cast<int>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+}
+
 struct Linear::Kernel {
+  memory::data_type type;  // Of the inputs and the weights.
   std::optional<Tensor> bias;
   memory::desc bias_shape;
   memory::desc scratch_shape;
@@ -27,8 +36,10 @@ struct Linear::Kernel {
   dnnl::matmul product;
 };
 
-Linear::Linear(const Tensor& weight, const std::optional<Tensor>& bias, Mode mode) : outputs_(weight.size(0)) {
+Linear::Linear(const Tensor& weight, const std::optional<Tensor>& bias, Precision precision, Mode mode)
+    : outputs_(weight.size(0)) {
   StayOnThisThread();
+  const memory::data_type type = MultipliesIn16Bits(precision) ? memory::data_type::bf16 : kFloat;
   const int inputs = weight.size(1);
   // Filling a row's padding too is faster than masking the last vector.
   const int columns = StrideOf(outputs_);
@@ -41,14 +52,15 @@ Linear::Linear(const Tensor& weight, const std::optional<Tensor>& bias, Mode mod
     options.set_post_ops(add);
   }
   const memory::desc bias_shape = bias ? memory::desc({1, columns}, kFloat, memory::format_tag::ab) : memory::desc();
-  const dnnl::matmul::primitive_desc plan(Cpu(), TileOf(inputs), {{inputs, columns}, kFloat, memory::format_tag::any},
-                                          bias_shape, TileOf(columns), options);
+  const dnnl::matmul::primitive_desc plan(Cpu(), TileOf(inputs, type),
+                                          {{inputs, columns}, type, memory::format_tag::any}, bias_shape,
+                                          TileOf(columns), options);
   memory given = Wrap({{inputs, columns}, kFloat, memory::format_tag::ba}, padded.values().data());
   memory arranged(plan.weights_desc(), Cpu());
   dnnl::stream stream(Cpu());
   dnnl::reorder(given, arranged).execute(stream, given, arranged);
   stream.wait();
-  kernel_ = std::make_shared<Kernel>(bias ? std::optional(Padded(*bias, columns)) : std::nullopt, bias_shape,
+  kernel_ = std::make_shared<Kernel>(type, bias ? std::optional(Padded(*bias, columns)) : std::nullopt, bias_shape,
                                      plan.scratchpad_desc(), arranged, dnnl::matmul(plan));
 }
 
@@ -58,7 +70,14 @@ void Linear::Apply(Rows in, Rows out) const {
   thread_local Array<char> scratch;
   const auto needed = static_cast<Bytes>(kernel_->scratch_shape.get_size());
   if (scratch.size() < needed) scratch = Array<char>(needed);
-  std::unordered_map<int, memory> arguments = {{DNNL_ARG_SRC, Wrap(TileOf(in.width), in.data)},
+  const void* inputs = in.data;
+  if (kernel_->type != kFloat) {
+    thread_local Array<BFloat16> narrow;
+    if (narrow.size() < std::ssize(in.values())) narrow = Array<BFloat16>(std::ssize(in.values()));
+    Narrow(Precision::kBFloat16, in.values(), narrow.data());
+    inputs = narrow.data();
+  }
+  std::unordered_map<int, memory> arguments = {{DNNL_ARG_SRC, Wrap(TileOf(in.width, kernel_->type), inputs)},
                                                {DNNL_ARG_WEIGHTS, kernel_->weights},
                                                {DNNL_ARG_DST, Wrap(TileOf(StrideOf(out.width)), out.data)},
                                                {DNNL_ARG_SCRATCHPAD, Wrap(kernel_->scratch_shape, scratch.data())}};

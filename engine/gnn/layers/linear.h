@@ -7,6 +7,10 @@
 
 namespace orrery::gnn {
 
+// Whether a Linear of this precision rounds its inputs and weights to it. That is for bfloat16, on a processor with AMX
+// or AVX-512 BF16. Sums are float32 in any case.
+bool MultipliesIn16Bits(Precision precision);
+
 // out = in * weight^T + bias, on one tile, by oneDNN: on AMD processors it is over twice as fast as libtorch's
 // default, MKL. The weights are rearranged once for its kernel. Thread-safe, and cheap to copy.
 class Linear {
@@ -14,7 +18,7 @@ class Linear {
   enum class Mode : uint8_t { kOverwrite, kAddToOutput };
 
   // `weight` is [outputs, inputs].
-  explicit Linear(const Tensor& weight, const std::optional<Tensor>& bias = std::nullopt, Mode mode = Mode::kOverwrite);
+  Linear(const Tensor& weight, const std::optional<Tensor>& bias, Precision precision, Mode mode = Mode::kOverwrite);
 
   void Apply(Rows in, Rows out) const;
 

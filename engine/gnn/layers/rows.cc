@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 namespace orrery::gnn {
@@ -36,6 +37,16 @@ void AddScaledRows(Rows in, float factor, Rows out) {
     std::transform(in.row(i), in.row(i) + in.width, out.row(i), out.row(i),
                    [factor](float value, float total) { return total + value * factor; });
   }
+}
+
+bool OverflowsFloat16(Rows rows) {
+  int overflows = 0;
+  for (int i = 0; i < kTileRows; ++i) {
+    for (const float value : std::span(rows.row(i), rows.width)) {
+      overflows |= int{std::abs(value) >= kFloat16Overflow} & int{std::abs(value) <= std::numeric_limits<float>::max()};
+    }
+  }
+  return overflows != 0;
 }
 
 void MomentSums::Add(Rows rows, int64_t count) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "engine/gnn/graph/layout.h"
@@ -12,6 +13,7 @@ namespace orrery::gnn {
 // kTileRows rows that someone else owns, each starting on a cache line. What pads a row is never part of a result.
 struct Rows {
   float* row(int64_t index) const { return data + index * StrideOf(width); }
+  std::span<float> values() const { return {data, row(kTileRows)}; }  // With the padding.
 
   float* data = nullptr;
   int width = 0;
@@ -30,6 +32,9 @@ void ScaleColumns(Rows in, const float* scale, const float* shift, Rows out);
 
 // out += in * factor.
 void AddScaledRows(Rows in, float factor, Rows out);
+
+// Whether float16 would turn a finite value into an infinite one.
+bool OverflowsFloat16(Rows rows);
 
 // The mean and the standard deviation of all values of a graph's rows.
 struct Moments {

@@ -29,8 +29,8 @@ struct Draft {
 
 class PassCompiler {
  public:
-  PassCompiler(const Program& program, const Schedule& schedule, int index)
-      : program_(program), schedule_(schedule), index_(index) {}
+  PassCompiler(const Program& program, const Schedule& schedule, int index, Precision precision)
+      : program_(program), schedule_(schedule), index_(index), precision_(precision) {}
 
   // Replaces what it takes by what it hands on.
   Pass Run(Handover& handover) {
@@ -90,13 +90,12 @@ class PassCompiler {
         Standardize(in[0], frame.moments, eps, out);
       };
     } else if (step.op == "linear") {
-      draft.kernel = [linear = Linear(*step.weight, step.bias)](const Frame&, std::span<const Rows> in, Rows out) {
-        linear.Apply(in[0], out);
-      };
+      draft.kernel = [linear = Linear(*step.weight, step.bias, precision_)](const Frame&, std::span<const Rows> in,
+                                                                            Rows out) { linear.Apply(in[0], out); };
     } else if (const std::optional<int> fused = FusedProduct(number)) {
       const Step& product = program_.steps[*fused];
       draft.inputs = {step.inputs[step.inputs[0] == *fused ? 1 : 0], product.inputs[0]};
-      draft.kernel = [linear = Linear(*product.weight, product.bias, Linear::Mode::kAddToOutput)](
+      draft.kernel = [linear = Linear(*product.weight, product.bias, precision_, Linear::Mode::kAddToOutput)](
                          const Frame&, std::span<const Rows> in, Rows out) {
         CopyRows(in[0], out);
         linear.Apply(in[1], out);
@@ -119,6 +118,7 @@ class PassCompiler {
   void Deliver(int value, Place place) {
     const auto copy = [](const Frame&, std::span<const Rows> in, Rows out) { CopyRows(in[0], out); };
     places_[places_.contains(value) ? DraftOwn(copy, value, place.width) : value] = place;
+    pass_.outputs.push_back(place);
   }
 
   Handover HandOn() {
@@ -200,6 +200,7 @@ class PassCompiler {
   const Program& program_;
   const Schedule& schedule_;
   const int index_;
+  const Precision precision_;
   Pass pass_;
   std::vector<Draft> drafts_;
   int last_made_ = 0;
@@ -209,12 +210,12 @@ class PassCompiler {
 
 }  // namespace
 
-Model Compile(Program program) {
+Model Compile(Program program, Precision precision) {
   const Schedule schedule = MakeSchedule(program);
-  Model model;
+  Model model = {.precision = precision};
   Handover handover = {.own = 0, .own_width = program.width(0)};
   for (int index = 0; index <= std::ssize(schedule.barriers); ++index) {
-    model.passes.push_back(PassCompiler(program, schedule, index).Run(handover));
+    model.passes.push_back(PassCompiler(program, schedule, index, precision).Run(handover));
   }
   for (int number = 1; number < std::ssize(program.steps); ++number) {
     const Step& step = program.steps[number];

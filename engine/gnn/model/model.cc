@@ -11,17 +11,16 @@ Rows Place::In(const Frame& frame) const {
   return {areas[static_cast<int>(area)] + int64_t{offset} * kTileRows, width};
 }
 
-void Pass::Begin(const Frame& frame, Rows state_rows) const {
-  layer->Begin(frame.tile, frame.own, targets.In(frame), state_rows);
-}
-
-void Pass::Gather(const Frame& frame, Neighbours neighbours, Rows state_rows) const {
+void Pass::Gather(Neighbours neighbours, Rows target_rows, Rows state_rows) const {
   if (!layer->edges().weighted) neighbours.weights = nullptr;  // They may be there for the next layer's degrees.
-  layer->Gather(neighbours, targets.In(frame), state_rows);
+  layer->Gather(neighbours, target_rows, state_rows);
 }
 
 void Pass::Finish(const Frame& frame, Rows state_rows) const {
-  if (layer != nullptr) layer->Finish(frame.tile, frame.own, state_rows, result.In(frame));
+  if (layer != nullptr) {
+    layer->GatherLoops(frame.tile, frame.own, targets.In(frame), state_rows);
+    layer->Finish(frame.tile, frame.own, state_rows, result.In(frame));
+  }
   absl::InlinedVector<Rows, 4> inputs;
   for (const Instruction& instruction : instructions) {
     inputs.clear();

@@ -42,9 +42,8 @@ struct Instruction {
 
 // Finishes one barrier, and does all work on rows up to the next while a tile is in the cache. Thread-safe.
 struct Pass {
-  // With a layer, a tile's state goes through Begin() and any number of Gather() before Finish().
-  void Begin(const Frame& frame, Rows state) const;
-  void Gather(const Frame& frame, Neighbours neighbours, Rows state) const;
+  // With a layer, a tile's state goes through its Clear() and any number of Gather() before Finish().
+  void Gather(Neighbours neighbours, Rows targets, Rows state) const;
   void Finish(const Frame& frame, Rows state) const;
 
   // Its output is its input, so it need not run.
@@ -61,9 +60,10 @@ struct Pass {
   int output_kept_width = 0;
   int scratch_width = 0;
 
-  Place targets;
-  Place state;  // For a tile that is done in one go.
+  Place targets;  // Among the own or the kept rows. Without a width if the layer has none.
+  Place state;    // For a tile that is done in one go.
   Place result;
+  std::vector<Place> outputs;
   std::vector<Instruction> instructions;
 };
 
@@ -72,10 +72,11 @@ struct Model {
   bool reads_weights() const;
 
   std::vector<Pass> passes;
-  int widest = 0;    // Of the rows that it computes.
-  Bytes memory = 0;  // The most that its weights take.
+  Precision precision = Precision::kFloat32;  // Of what a pass that is not idle stores for the next.
+  int widest = 0;                             // Of the rows that it computes.
+  Bytes memory = 0;                           // The most that its weights take.
 };
 
-Model Compile(Program program);
+Model Compile(Program program, Precision precision = Precision::kFloat32);
 
 }  // namespace orrery::gnn

@@ -5,6 +5,8 @@
 #include <limits>
 #include <numeric>
 
+#include "engine/gnn/io/scramble.h"
+
 namespace orrery::gnn {
 namespace {
 
@@ -68,9 +70,13 @@ double LargestError(Rows actual, const Tensor& expected) {
   return largest;
 }
 
-}  // namespace
+void RoundAsStored(Precision precision, Rows rows) {
+  const Array<char> stored(kTileRows * RowBytes(rows.width, precision));
+  Narrow(precision, rows.values(), stored.data());
+  Widen(precision, stored.data(), rows.values());
+}
 
-double ProbeError(const Model& model, const Probe& probe) {
+OwnedTile RunProbe(const Model& model, const Probe& probe) {
   const ProbeGraph graph(probe.edges);
   const int nodes = probe.features.size(0);
   OwnedTile own(probe.features.size(1));
@@ -93,14 +99,48 @@ double ProbeError(const Model& model, const Probe& probe) {
                          sums.Finish()};
     const Rows state = pass.state.In(frame);
     if (pass.layer != nullptr) {
-      pass.Begin(frame, state);
-      for (const bool first : {true, false}) pass.Gather(frame, graph.Half(first, own.rows), state);
+      pass.layer->Clear(state);
+      for (const bool first : {true, false}) pass.Gather(graph.Half(first, own.rows), pass.targets.In(frame), state);
     }
     pass.Finish(frame, state);
     own = std::move(output);
     kept = std::move(output_kept);
+    if (pass.is_idle || &pass == &model.passes.back()) continue;
+    RoundAsStored(model.precision, own.rows);
+    RoundAsStored(model.precision, kept.rows);
   }
-  return LargestError(own.rows, probe.expected);
+  return own;
+}
+
+}  // namespace
+
+double ProbeError(const Model& model, const Probe& probe) {
+  return LargestError(RunProbe(model, probe).rows, probe.expected);
+}
+
+double ProbeDifference(const Model& model, const Model& exact, const Probe& probe) {
+  const OwnedTile output = RunProbe(exact, probe);
+  const int nodes = probe.features.size(0);
+  std::vector<float> values;
+  for (int node = 0; node < nodes; ++node) {
+    values.insert(values.end(), output.rows.row(node), output.rows.row(node) + output.rows.width);
+  }
+  return LargestError(RunProbe(model, probe).rows, Tensor({nodes, output.rows.width}, values));
+}
+
+Probe MakeProbe(int features) {
+  constexpr uint32_t kNodes = 97;
+  constexpr int kEdges = 800;
+  uint64_t draws = 0;
+  const auto uniform = [&] { return static_cast<double>(Scramble(++draws) >> 11) * 0x1p-53; };
+  std::vector<Probe::Edge> edges(kEdges);
+  for (Probe::Edge& edge : edges) {
+    // The cube makes hubs.
+    edge = {static_cast<uint32_t>(kNodes * uniform()), static_cast<uint32_t>(kNodes * std::pow(uniform(), 3))};
+  }
+  std::vector<float> values(int64_t{kNodes} * features);
+  for (float& value : values) value = static_cast<float>(std::sqrt(12.0) * (uniform() - 0.5));
+  return {std::move(edges), Tensor({kNodes, features}, values), Tensor::Filled({0}, 0)};
 }
 
 }  // namespace orrery::gnn

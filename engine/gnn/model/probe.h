@@ -25,4 +25,10 @@ struct Probe {
 // Runs the model's own passes in memory. Returns the largest error, relative to the size of its row.
 double ProbeError(const Model& model, const Probe& probe);
 
+// The same measure, of `model` against `exact`. The probe's own expectation plays no part.
+double ProbeDifference(const Model& model, const Model& exact, const Probe& probe);
+
+// For a model that brings none: always the same graph, with features of mean 0 and variance 1, and no expectation.
+Probe MakeProbe(int features);
+
 }  // namespace orrery::gnn

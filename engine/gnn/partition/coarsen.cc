@@ -9,13 +9,15 @@ namespace {
 constexpr int kMostPasses = 5;
 constexpr int64_t kSettledOneIn = 50;
 constexpr size_t kContractedBatch = 4096;
+// A hub chooses among the first of its neighbours' clusters.
+constexpr int64_t kMostChoices = 65'536;
 
 class Propagation {
  public:
   Propagation(const Adjacency& graph, const Array<uint32_t>& weights, int64_t cap)
       : graph_(graph), weights_(weights), cap_(cap), nodes_(graph.nodes()), cluster_of_(nodes_), loads_(nodes_) {
     std::iota(cluster_of_.begin(), cluster_of_.end(), 0);
-    std::ranges::copy(weights, loads_.begin());
+    for (int64_t node = 0; node < nodes_; ++node) loads_[node] = WeightOf(node);
   }
 
   // Returns how many nodes moved.
@@ -25,15 +27,17 @@ class Propagation {
       const uint32_t own = cluster_of_[node];
       uint32_t best = own;
       // Ties go to the node's own cluster, and among others by chance.
-      uint64_t best_score = uint64_t{tally_.count(own)} << 32 | 0xffffffffU;
-      for (const uint32_t cluster : tally_.keys()) {
-        if (tally_.count(cluster) < best_score >> 32) continue;
-        const uint64_t score = uint64_t{tally_.count(cluster)} << 32 | Scramble(node << 32 | cluster) >> 33;
+      uint64_t best_score = uint64_t{tally_.TimesOf(own)} << 32 | 0xffffffffU;
+      for (int64_t i = 0; i < tally_.size(); ++i) {
+        const auto [cluster, times] = tally_[i];
+        if (times < best_score >> 32) continue;
+        const uint64_t score = uint64_t{times} << 32 | Scramble(node << 32 | cluster) >> 33;
         if (score <= best_score || !HasRoom(cluster, node)) continue;
         best = cluster;
         best_score = score;
       }
-      moved += best != own ? 1 : 0;
+      if (best == own) return;
+      ++moved;
       Move(node, best);
     }));
     return moved;
@@ -43,12 +47,15 @@ class Propagation {
   // choose the same cluster form new ones together, so that such graphs shrink too.
   absl::Status GroupLoners() {
     const Array<uint32_t> group_plus_one(nodes_ + 1);
-    const auto is_alone = [&](int64_t node) { return loads_[cluster_of_[node]] == weights_[node]; };
+    const auto is_alone = [&](int64_t node) {
+      __builtin_prefetch(&loads_[cluster_of_[std::min(node + kEdgesAhead, nodes_ - 1)]]);
+      return loads_[cluster_of_[node]] == WeightOf(node);
+    };
     const auto regroup = [&](int64_t node) {
       if (!is_alone(node)) return;
-      const auto favourite =
-          std::ranges::max_element(tally_.keys(), {}, [&](uint32_t key) { return tally_.count(key); });
-      uint32_t& group = group_plus_one[tally_.keys().empty() ? nodes_ : *favourite];
+      Tally::Count favourite = {.key = static_cast<uint32_t>(nodes_)};
+      for (int64_t i = 0; i < tally_.size(); ++i) favourite = tally_[i].times > favourite.times ? tally_[i] : favourite;
+      uint32_t& group = group_plus_one[favourite.key];
       if (group != 0 && HasRoom(group - 1, node)) Move(node, group - 1);
       group = cluster_of_[node] + 1;
     };
@@ -70,17 +77,16 @@ class Propagation {
  private:
   template <typename Visit, typename Wanted = EveryNode>
   absl::Status ForEachNode(Visit visit, Wanted wanted = {}) {
-    const uint32_t* cluster_of = cluster_of_.data();
-    return TallyNeighbours(
-        graph_, tally_, [cluster_of](uint32_t neighbour) -> const uint32_t& { return cluster_of[neighbour]; }, visit,
-        wanted);
+    return TallyNeighbours(graph_, tally_, cluster_of_.data(), visit, wanted);
   }
 
-  bool HasRoom(uint32_t cluster, int64_t node) const { return int64_t{loads_[cluster]} + weights_[node] <= cap_; }
+  uint32_t WeightOf(int64_t node) const { return weights_.size() > 0 ? weights_[node] : 1; }
+
+  bool HasRoom(uint32_t cluster, int64_t node) const { return int64_t{loads_[cluster]} + WeightOf(node) <= cap_; }
 
   void Move(int64_t node, uint32_t cluster) {
-    loads_[cluster_of_[node]] -= weights_[node];
-    loads_[cluster] += weights_[node];
+    loads_[cluster_of_[node]] -= WeightOf(node);
+    loads_[cluster] += WeightOf(node);
     cluster_of_[node] = cluster;
   }
 
@@ -90,7 +96,7 @@ class Propagation {
   const int64_t nodes_;
   Array<uint32_t> cluster_of_;
   Array<uint32_t> loads_;
-  Tally tally_{nodes_};
+  Tally tally_{kMostChoices};
 };
 
 }  // namespace
@@ -107,16 +113,15 @@ absl::StatusOr<Clustering> FindClusters(const Adjacency& graph, const Array<uint
   return propagation.Finish();
 }
 
-absl::StatusOr<Adjacency> Contract(Workspace& workspace, const Adjacency& graph, const Clustering& clustering,
-                                   Bytes scratch) {
+absl::StatusOr<Adjacency> Contract(Workspace& workspace, const Adjacency& graph, const Array<uint32_t>& cluster_of,
+                                   int64_t clusters, Bytes memory) {
   const EdgeScan between_clusters = [&](EdgeVisitor visit) {
     std::vector<Edge> batch(kContractedBatch);
     size_t count = 0;
-    const uint32_t* cluster_of = clustering.cluster_of.data();
-    const auto take = [&](int64_t node, std::span<const uint32_t> neighbours) {
+    const auto take = [&](int64_t node, uint32_t, std::span<const uint32_t> neighbours) {
       const uint32_t own = cluster_of[node];
       for (const uint32_t& neighbour : neighbours) {
-        __builtin_prefetch(&cluster_of[(&neighbour)[2 * kEdgesAhead]]);
+        __builtin_prefetch(cluster_of.data() + (&neighbour)[kEdgesAhead]);
         batch[count] = {cluster_of[neighbour], own};
         count += batch[count].source != own ? 1 : 0;
         if (count == kContractedBatch) visit(std::span(batch).first(std::exchange(count, 0)));
@@ -126,7 +131,7 @@ absl::StatusOr<Adjacency> Contract(Workspace& workspace, const Adjacency& graph,
     visit(std::span(batch).first(count));
     return status;
   };
-  return Adjacency::Build(workspace, clustering.weights.size(), between_clusters, scratch);
+  return Adjacency::Build(workspace, clusters, between_clusters, memory);
 }
 
 }  // namespace orrery::gnn

@@ -13,12 +13,13 @@ struct Clustering {
   Array<uint32_t> weights;     // By cluster.
 };
 
-// `graph` is symmetric, and `weights` has one for each node. No two nodes share a cluster heavier than `cap`.
+// `graph` is symmetric, and `weights` has one for each node, or is empty if all are 1. No two nodes share a cluster
+// heavier than `cap`. It holds 12 bytes a node.
 absl::StatusOr<Clustering> FindClusters(const Adjacency& graph, const Array<uint32_t>& weights, int64_t cap,
                                         const std::function<void(double fraction)>& progress);
 
 // The graph of the edges between clusters.
-absl::StatusOr<Adjacency> Contract(Workspace& workspace, const Adjacency& graph, const Clustering& clustering,
-                                   Bytes scratch);
+absl::StatusOr<Adjacency> Contract(Workspace& workspace, const Adjacency& graph, const Array<uint32_t>& cluster_of,
+                                   int64_t clusters, Bytes memory);
 
 }  // namespace orrery::gnn

@@ -41,17 +41,19 @@ absl::StatusOr<std::vector<Link>> HeaviestLinks(const Adjacency& graph, int64_t 
   const bool keeps_all = most >= graph.nodes();
   std::vector<Link> links;
   Tally tally(graph.nodes());
-  RETURN_IF_ERROR(TallyNeighbours(graph, tally, std::identity(), [&](int64_t node) {
+  std::vector<Tally::Count> kept;
+  RETURN_IF_ERROR(TallyNeighbours<uint32_t>(graph, tally, nullptr, [&](int64_t node) {
     const auto from = static_cast<uint32_t>(node);
-    std::span<uint32_t> kept = tally.keys();
+    kept.clear();
+    for (int64_t i = 0; i < tally.size(); ++i) kept.push_back(tally[i]);
     if (std::ssize(kept) > most) {
-      std::ranges::nth_element(kept, kept.begin() + most, std::greater(), [&](uint32_t to) {
-        return std::pair(tally.count(to), Scramble(uint64_t{from} << 32 | to));
+      std::ranges::nth_element(kept, kept.begin() + most, std::greater(), [&](Tally::Count to) {
+        return std::pair(to.times, Scramble(uint64_t{from} << 32 | to.key));
       });
-      kept = kept.first(most);
+      kept.resize(most);
     }
-    for (const uint32_t to : kept) {
-      const auto weight = static_cast<uint32_t>(CeilDiv(tally.count(to), divisor));
+    for (const auto [to, times] : kept) {
+      const auto weight = static_cast<uint32_t>(CeilDiv(times, divisor));
       links.push_back({from, to, weight});
       if (!keeps_all) links.push_back({to, from, weight});
     }
@@ -70,10 +72,11 @@ absl::StatusOr<bool> FitsMetis(const Adjacency& graph, Bytes scratch) {
   if (room < graph.nodes()) return false;
   int64_t distinct = 0;
   Tally tally(graph.nodes());
-  RETURN_IF_ERROR(
-      TallyNeighbours(graph, tally, std::identity(), [&](int64_t) { distinct += std::ssize(tally.keys()); }));
+  RETURN_IF_ERROR(TallyNeighbours<uint32_t>(graph, tally, nullptr, [&](int64_t) { distinct += tally.size(); }));
   return distinct <= room;
 }
+
+bool NodesFitMetis(const Adjacency& graph, Bytes scratch) { return EdgesThatFit(graph, scratch) >= 2 * graph.nodes(); }
 
 absl::StatusOr<Array<uint32_t>> CutWithMetis(const Adjacency& graph, const Array<uint32_t>& weights, int parts,
                                              bool fits, Bytes scratch) {

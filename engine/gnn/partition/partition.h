@@ -11,14 +11,21 @@
 
 namespace orrery::gnn {
 
-struct Partition {
-  std::vector<int64_t> sizes;  // Of the parts that have nodes.
-
-  // The nodes, part by part. Within a part, clusters stay together, so that neighbours' rows are found in the cache.
-  Array<uint32_t> order;
+struct PartSize {
+  int64_t nodes = 0;
+  int64_t edges = 0;  // In their lists.
 };
 
-// `graph` is symmetric, without self-loops. Beyond `scratch`, this holds less than 56 bytes a node.
-absl::StatusOr<Partition> PartitionGraph(Workspace& workspace, const Adjacency& graph, int parts, Bytes scratch);
+struct Partition {
+  std::vector<PartSize> sizes;  // Of the parts that have nodes.
+
+  // Where each node comes if they are listed part by part. Within a part, clusters stay together, so that neighbours'
+  // rows are found in the cache.
+  Array<uint32_t> place_of;
+};
+
+// `graph` is symmetric, without self-loops. This holds `memory`, which is over 12 bytes a node, and reads a bounded
+// multiple of the graph's size.
+absl::StatusOr<Partition> PartitionGraph(Workspace& workspace, const Adjacency& graph, int parts, Bytes memory);
 
 }  // namespace orrery::gnn

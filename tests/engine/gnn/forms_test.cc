@@ -35,7 +35,9 @@ class DataForms : public GnnTest {
     const NodeIndex index = NodeIndex::Open(graph).value();
     const auto degrees = Load<Degree>(kDegreesFile, layout.nodes);
     const auto sources = Load<uint32_t>(kEdgesFile, layout.edges);
-    const auto rows = Load<float>(kFeaturesFile, layout.nodes * StrideOf(layout.features));
+    std::vector<float> rows(layout.nodes * StrideOf(layout.features));
+    Widen(layout.feature_precision,
+          Load<char>(kFeaturesFile, layout.nodes * layout.feature_format().row_bytes()).data(), rows);
     std::vector<std::string> nodes;
     for (int64_t node = 0, edge = 0; node < layout.nodes; ++node) {
       EXPECT_EQ(index.PositionOf(index.IdAt(node)), node);

@@ -158,12 +158,13 @@ TEST_F(Importing, FindsPlantedCommunitiesInAnyMemory) {
   for (const Bytes scratch : {kGiB, kMiB}) {
     ASSERT_OK_AND_ASSIGN(const Adjacency adjacency, Adjacency::Build(workspace, kNodes, scan, scratch));
     ASSERT_OK_AND_ASSIGN(const Partition partition, PartitionGraph(workspace, adjacency, 8, scratch));
-    EXPECT_THAT(partition.sizes, testing::Each(testing::Le(1.04 * kNodes / 8)));
-    std::vector<int> part_of(kNodes, -1);
-    const uint32_t* node = partition.order.data();
+    std::vector<int> part_at;
     for (int part = 0; part < std::ssize(partition.sizes); ++part) {
-      for (int64_t i = 0; i < partition.sizes[part]; ++i) part_of[*node++] = part;
+      EXPECT_LE(partition.sizes[part].nodes, 1.04 * kNodes / 8);
+      part_at.resize(part_at.size() + partition.sizes[part].nodes, part);
     }
+    std::vector<int> part_of;
+    for (const uint32_t place : partition.place_of) part_of.push_back(std::exchange(part_at.at(place), -1));
     EXPECT_THAT(part_of, testing::Each(testing::Ge(0)));
     const auto cut =
         std::ranges::count_if(edges, [&](Edge edge) { return part_of[edge.source] != part_of[edge.target]; });

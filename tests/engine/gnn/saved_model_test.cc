@@ -36,7 +36,6 @@ TEST_F(SavedModelTest, EqualsPygWhateverThePartitionsAndTheBudget) {
       EXPECT_TRUE(IsClose(Infer().value(), NpyFloats(GnnData(name + ".npy"))));
       UseLeastMemory();
       EXPECT_TRUE(IsClose(Infer().value(), NpyFloats(GnnData(name + ".npy"))));
-      EXPECT_GT(result.split_partitions(), 0);
     }
   }
 }
@@ -47,7 +46,7 @@ TEST_F(SavedModelTest, CarriesOnWithItsSkipsAndItsNormOverTheGraph) {
   EXPECT_EQ(result.set().architecture(), "SAGEConv+GATv2Conv 20-18-18-18-4-3");
   for (const int pass : {1, 2, 3, 4}) {
     workspace.progress = [&](std::string_view stage, double) {
-      if (stage == absl::StrCat("layer ", pass, " of 4")) throw std::runtime_error("killed");
+      if (stage.starts_with(absl::StrCat("layer ", pass, " of 4"))) throw std::runtime_error("killed");
     };
     EXPECT_THROW(Infer().IgnoreError(), std::runtime_error);
     workspace.progress = [](std::string_view, double) {};

@@ -26,7 +26,7 @@ class EdgeWeights : public GnnTest {
     for (int64_t node = 0; node < index.nodes(); ++node) node_of[index.SlotAt(node)] = node;
     const auto degrees = Load<Degree>(kDegreesFile, layout.slots);
     const auto loops = Load<LoopWeights>(kLoopWeightsFile, layout.slots);
-    const auto halo = Load<uint32_t>(kHaloFile, layout.rows - layout.slots);
+    const auto halo = Load<uint32_t>(kHaloFile, layout.halo_rows);
     const int64_t count = Load<int64_t>(kTilesFile, layout.slots / kTileRows + 1)[layout.slots / kTileRows];
     const auto rows = Load<uint32_t>(kEdgesFile, count);
     const auto weights = Load<float>(kWeightsFile, count);
@@ -39,7 +39,7 @@ class EdgeWeights : public GnnTest {
           int64_t source = rows[edge];
           if (!part.reads_all) {
             const int64_t in_halo = source - part.slots();
-            source = in_halo < 0 ? part.first_slot + source : halo[part.first_halo_row - layout.slots + in_halo];
+            source = in_halo < 0 ? part.first_slot + source : halo[part.first_halo_entry + in_halo];
           }
           stored[{node_of[source], node}].push_back(weights[edge]);
         }
