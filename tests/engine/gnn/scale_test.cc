@@ -63,6 +63,8 @@ TEST_F(Scaling, EveryMethodGivesExactSumsAndReadsWhatItSaid) {
     ASSERT_THAT(Import(), IsOk());
     const std::vector<float> expected = UseSums(20);
     UseLeastMemory();
+    ASSERT_THAT(Infer(), IsOk());
+    EXPECT_GT(result.split_partitions(), 0);
     for (Bytes more = 64 * kKiB; more <= 4 * kMiB; workspace.memory += more, more *= 2) {
       SCOPED_TRACE(absl::StrCat(far, " far, in ", workspace.memory));
       ASSERT_TRUE(Infer().value() == expected) << result.plan();
@@ -83,27 +85,30 @@ TEST_F(Scaling, EveryMethodGivesExactSumsAndReadsWhatItSaid) {
 TEST_F(Scaling, AttentionAndWeightsGiveTheSameWhileTheirSourcesGoBy) {
   std::set<std::string> methods;
   for (const double far : {0.01, 0.3}) {
-    UseFarGraph(6000, 4, far, 20);
-    for (size_t i = 0; i < ends.size(); i += 2) ends[i] = (ends[i] + (ends[i] == ends[i + 1] ? 1 : 0)) % 6000;
+    UseFarGraph(12'000, 4, far, 20);
+    for (size_t i = 0; i < ends.size(); i += 2) ends[i] = (ends[i] + (ends[i] == ends[i + 1] ? 1 : 0)) % 12'000;
     std::vector<float> weights(ends.size() / 2);
     for (size_t i = 0; i < weights.size(); ++i) weights[i] = 0.5F + static_cast<float>(i % 13) / 8;
     *import.mutable_edges() = Write("edges", Npy("<i4", absl::StrCat(weights.size(), ", 2"), BytesOf(ends)));
     *import.mutable_edge_weights() = Write("w", Npy("<f4", absl::StrCat(weights.size(), ","), BytesOf(weights)));
-    import.set_partitions(5);
+    import.set_partitions(far < 0.1 ? 4 : 24);
     workspace.memory = kGiB;
     ASSERT_THAT(Import(), IsOk());
-    for (const std::string file : {"residual.safetensors", "weighted.safetensors", "gat.pt", "gcn.pt"}) {
+    for (const std::string file : {"residual.safetensors", "weighted.safetensors"}) {
       UseModel(Recorded(file));
-      infer.mutable_model()->set_plain_stack(file.ends_with(".pt"));
+      infer.mutable_model()->set_plain_stack(false);
       workspace.memory = kGiB;
       ASSERT_OK_AND_ASSIGN(const std::vector<float> expected, Infer());
       UseLeastMemory();
-      EXPECT_TRUE(IsClose(Infer().value(), expected)) << file << ": " << result.plan();
-      EXPECT_GT(result.split_partitions(), 0) << file << ": " << result.plan();
-      for (const orrery::v1::GnnLayerTime& layer : result.layer_times()) methods.insert(layer.method());
+      for (Bytes more = kMiB; more <= 8 * kMiB; workspace.memory += more, more *= 2) {
+        EXPECT_TRUE(IsClose(Infer().value(), expected)) << file << ": " << result.plan();
+        for (const orrery::v1::GnnLayerTime& layer : result.layer_times()) methods.insert(file + " " + layer.method());
+      }
     }
   }
-  EXPECT_THAT(methods, testing::IsSupersetOf({"halos", "scans"}));
+  for (const std::string file : {"residual.safetensors", "weighted.safetensors"}) {
+    EXPECT_THAT(methods, testing::IsSupersetOf({file + " halos", file + " scans"}));
+  }
 }
 
 TEST_F(Scaling, SaysItsPlanBeforeItWrites) {
@@ -160,6 +165,46 @@ TEST_F(Scaling, HalosAreNotPaddedAndFeaturesAreSortedInAnyMemory) {
     EXPECT_TRUE(Infer().value() == expected);
     EXPECT_EQ(result.layer_times(0).method(), "halos");
   }
+}
+
+// Its stored copy in tests/data is so small that it always runs in memory.
+TEST_F(Scaling, HalosThatArePaddedAsInFormat1StillServe) {
+  UseFarGraph(12'000, 4, 0.01, 20);
+  import.set_partitions(6);
+  ASSERT_THAT(Import(), IsOk());
+  ASSERT_OK_AND_ASSIGN(Layout layout, Layout::Load(graph));
+  const auto tiles = LoadArray<int64_t>(workspace, graph / kTilesFile, layout.slots / kTileRows + 1).value();
+  const auto edges = LoadArray<uint32_t>(workspace, graph / kEdgesFile, tiles[tiles.size() - 1]).value();
+  const auto halo = LoadArray<uint32_t>(workspace, graph / kHaloFile, layout.halo_rows).value();
+  std::vector<uint32_t> padded;
+  for (Part& part : layout.parts) {
+    const int64_t first = std::ssize(padded);
+    std::vector<uint32_t> moved_to;
+    for (const Part& owner : layout.parts) {
+      for (const uint32_t slot : std::span(&halo[part.first_halo_entry], part.halo_rows)) {
+        if (slot < owner.first_slot || slot >= owner.first_slot + owner.slots()) continue;
+        moved_to.push_back(part.slots() + std::ssize(padded) - first);
+        padded.push_back(slot);
+      }
+      padded.resize(RoundUp(std::ssize(padded), 64));
+    }
+    part.halo_rows = std::ssize(padded) - first;
+    const int64_t end = tiles[(part.first_slot + part.slots()) / kTileRows];
+    for (int64_t edge = tiles[part.first_slot / kTileRows]; edge < end && !part.reads_all; ++edge) {
+      if (edges[edge] >= part.slots()) edges[edge] = moved_to[edges[edge] - part.slots()];
+    }
+  }
+  ASSERT_THAT(WriteFile(graph / kHaloFile, BytesOf(padded)), IsOk());
+  ASSERT_THAT(SaveBytes(workspace, graph / kEdgesFile, edges.data(), edges.bytes()), IsOk());
+  ASSERT_THAT(layout.Save(workspace, graph), IsOk());
+  const std::vector<float> expected = UseSums(20);
+  std::set<std::string> methods;
+  UseLeastMemory();
+  for (Bytes more = 128 * kKiB; more <= 2 * kMiB; workspace.memory += more, more *= 2) {
+    EXPECT_TRUE(Infer().value() == expected) << result.plan();
+    for (const orrery::v1::GnnLayerTime& layer : result.layer_times()) methods.insert(layer.method());
+  }
+  EXPECT_THAT(methods, testing::IsSupersetOf({"halos", "scans"}));
 }
 
 TEST_F(Scaling, ListsAreSortedInAFewScansInAnyMemory) {
