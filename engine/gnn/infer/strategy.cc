@@ -117,7 +117,8 @@ std::string DescribePasses(std::span<const PlannedPass> passes) {
     do {
       read += passes[next].plan.read_bytes;
       written += passes[next].written_bytes;
-    } while (++next < passes.size() && number > 0 && MethodOf(passes[next].plan) == method);
+      ++next;
+    } while (next < passes.size() && number > 0 && MethodOf(passes[next].plan) == method);
     if (number == 0 || methods.ends_with("...")) continue;
     const std::string layers = next == first + 1 ? absl::StrCat("layer ", number)
                                                  : absl::StrCat("layers ", number, "-", passes[next - 1].number);
