@@ -157,8 +157,7 @@ void DeclarePackets(Command& command, Request& request) {
 void DeclareNetworkModel(Command& command, Simulation& options) {
   Request& request = options.request;
   command.Section("Model");
-  command.Option("--backend", "analytical|flow|packet",
-                 "The network model [follows from the inputs]",
+  command.Option("--backend", "analytical|flow|packet", "The network model [follows from the inputs]",
                  Word(request, &Request::mutable_backend));
   command.Flag("--congestion-aware", "Make the analytical network queue messages on each link",
                [&request](bool on) { request.set_congestion_aware(on); });
