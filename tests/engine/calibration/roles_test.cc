@@ -66,6 +66,7 @@ absl::StatusOr<Script> Grown(const Script& script, const cluster::ExpandOptions&
 // Each operation's bytes or time.
 std::vector<int64_t> Amounts(const Script& script) {
   std::vector<int64_t> amounts;
+  amounts.reserve(script.size());
   for (const Op& op : script) amounts.push_back(op.kind == OpKind::kCompute ? op.duration : op.bytes);
   return amounts;
 }

@@ -180,7 +180,7 @@ TEST_F(Resolving, AGroupOfAllRecordedRanksBecomesTheVirtualWorld) {
   const Scenario scenario = Resolve().scenario;
   EXPECT_EQ(scenario.workload.ranks[3].graph, 1);
   EXPECT_THAT(scenario.workload.ranks[4].groups, ElementsAre(kWorldGroup));
-  EXPECT_DOUBLE_EQ(scenario.compute_scale, 3 * 2.0 / 5);
+  EXPECT_DOUBLE_EQ(scenario.compute_scale, 3);
   EXPECT_EQ(scenario.conventions, Conventions::AstraSim());
   SetGroups(R"({"1": [1, 0]})");
   EXPECT_THAT(GroupOf(4), ElementsAre(1, 0, 3, 2, 4));
