@@ -24,11 +24,11 @@ def measure(bench: Bench) -> None:
     for backend, fabric, seconds in runs:
         run, megabytes = bench.on_fresh_server(*headline.command(bench.scratch, backend, fabric))
         bench.at_most(f"headline, {backend}, {fabric}", run.seconds, seconds, "s")
-        bench.at_most("  server's peak memory", megabytes, 300, "MB")
+        bench.at_most("  peak memory", megabytes, 300, "MB")
 
     run, megabytes = bench.on_fresh_server(*LARGE, "--topo", "dims:8x32x64")
     bench.at_most("1 GiB all-reduce on 16,384 GPUs, flow", run.seconds, 60, "s")
-    bench.at_most("  server's peak memory", megabytes, 4000, "MB")
+    bench.at_most("  peak memory", megabytes, 4000, "MB")
 
     for kind, world, backend, seconds in (
         ("all_reduce", 131072, "analytical", 1),
@@ -38,7 +38,7 @@ def measure(bench: Bench) -> None:
         where = ("--cluster", "dgx-h100", "--world", str(world), "--backend", backend)
         run, megabytes = bench.on_fresh_server("simulate", "--collective", kind, "--size", "1GiB", *where)
         bench.at_most(f"NCCL's 1 GiB {kind} on {world:,} GPUs, {backend}", run.seconds, seconds, "s")
-        bench.at_most("  server's peak memory", megabytes, 1000, "MB")
+        bench.at_most("  peak memory", megabytes, 1000, "MB")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def measure(bench: Bench) -> None:
         bench.at_least(f"{fabric}: plain loop, against ns-3", against_ns3(plain), 80, "times")
         quick, megabytes = bench.on_fresh_server(*command)
         check_change(bench, quick, plain)
-        bench.at_most("  server's peak memory", megabytes, 500, "MB")
+        bench.at_most("  peak memory", megabytes, 500, "MB")
         if full:
             bench.at_least("  headline, against ns-3", against_ns3(quick), 750, "times")
 

@@ -66,7 +66,7 @@ def large_trace(bench: Bench) -> None:
     bench.at_most("compute of a step of a 1 GB trace", abs(compute - 0.016 * KERNELS_IN_STEP), 1e-6, "ms off")
     bench.at_least("  its summary", path.stat().st_size / 1e6 / run.seconds, 300, "MB/s")
     bench.at_least("  for each second of the server's CPU", path.stat().st_size / 1e6 / run.cpu_seconds, 300, "MB")
-    bench.at_most("  the server's peak memory", megabytes, 1000, "MB")
+    bench.at_most("  peak memory", megabytes, 1000, "MB")
     path.unlink()
 
 

@@ -26,7 +26,7 @@ def measure(bench: Bench) -> None:
     for backend, seconds in (("analytical", 1), ("flow", 60)):
         run, megabytes = bench.on_fresh_server(*LLAMA_405B.split(), "--backend", backend)
         bench.at_most(f"Llama 3 405B on 16,384 GPUs, {backend}", run.seconds, seconds, "s")
-        bench.at_most("  server's peak memory", megabytes, 4000, "MB")
+        bench.at_most("  peak memory", megabytes, 4000, "MB")
     for name, command in (
         ("Llama 3 70B on 1,024 GPUs", PLAN),
         ("the same on three clusters", THREE_CLUSTERS),
