@@ -28,7 +28,7 @@ SpareChild::~SpareChild() {
 
 absl::StatusOr<StartedChild> SpareChild::Take(const Path& folder) {
   const auto hand_over = [&](StartedChild child) -> absl::StatusOr<StartedChild> {
-    const absl::Status told = WriteAll(child.input.get(), folder.native(), "the job's process");
+    absl::Status told = WriteAll(child.input.get(), folder.native(), "the job's process");
     child.input = UniqueFd();
     if (told.ok()) return child;
     Dismiss(child);

@@ -27,7 +27,7 @@ void AddPresetFiles(UserFiles& user, google::protobuf::Message& request) {
 
 // Nothing for a preset.
 absl::StatusOr<std::optional<Path>> ConfigOf(UserFiles& user, const std::string& value) {
-  if (const Path inside = Path(value) / "config.json"; user.IsFolder(value) && user.IsFile(inside)) return inside;
+  if (Path inside = Path(value) / "config.json"; user.IsFolder(value) && user.IsFile(inside)) return inside;
   if (!NamesFile(user, value)) return std::nullopt;
   if (std::ranges::count(value, '/') == 1 && !value.ends_with(".json") && !value.starts_with('/') &&
       !user.Exists(value))
