@@ -39,7 +39,7 @@ demo-spot:
 	$(BUILD)/bin/orrery spot $(SPOT_EXAMPLE) --duration 48h --generate-graphs --fig-directory $(BUILD)/demo-spot
 	$(BUILD)/bin/orrery spot compare $(SPOT_EXAMPLE) --deadline 36h --runs 1000
 
-WITH_PYG := PYTHONPATH=$(BUILD)/python $(PYG_ENV)/bin/python -B
+WITH_PYG := PYTHONPATH=$(abspath $(BUILD))/python $(PYG_ENV)/bin/python -B
 DEMO_GNN := cd $(BUILD)/demo-gnn && ../bin/orrery --data-dir store
 demo-gnn: build pyg-environment python-client
 	$(WITH_PYG) examples/gnn/train.py $(BUILD)/demo-gnn
