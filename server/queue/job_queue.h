@@ -1,8 +1,7 @@
 // Takes jobs from accepted to ended, in the order of a Schedule and within Limits, and keeps the store in step.
 //
-// A job that the store shows as running at start-up ran when a server died. Unless all jobs are confined, it may have
-// killed that server, so it runs again in a child process, one such suspect at a time. A clean stop puts running jobs
-// back as queued instead. A job that meets a Shortage() goes back too, and is tried again at growing intervals.
+// A job that ran when a server died or stopped goes back to the queue. So does one that meets a Shortage(), which is
+// tried again at growing intervals.
 #pragma once
 
 #include <condition_variable>
