@@ -17,7 +17,6 @@ dependencies:
   - yaml-cpp=0.8
   - muparser=2.3
   - eigen=5
-  - libtorch=2.14=cpu_mkl*
   - onednn=3.13
   - metis=5.2
   - libduckdb-devel=0.10

@@ -1,4 +1,4 @@
-# The server links gnn_io and gnn_graph. Only the worker links the rest, and with it METIS and libtorch.
+# The server links gnn_io and gnn_graph. Only the worker links the rest, and with it METIS and oneDNN.
 add_subdirectory(io)
 add_subdirectory(graph)
 add_subdirectory(partition)

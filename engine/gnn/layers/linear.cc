@@ -1,23 +1,12 @@
 #include "engine/gnn/layers/linear.h"
 
-#include <oneapi/dnnl/dnnl.hpp>
+#include "engine/gnn/layers/onednn.h"
 
 namespace orrery::gnn {
 namespace {
 
 using dnnl::memory;
 constexpr memory::data_type kFloat = memory::data_type::f32;
-
-const dnnl::engine& Cpu() {
-  static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  return engine;
-}
-
-memory::desc TileOf(int width, memory::data_type type = kFloat) {
-  return {{kTileRows, width}, type, {StrideOf(width), 1}};
-}
-
-memory Wrap(const memory::desc& shape, const void* data) { return {shape, Cpu(), const_cast<void*>(data)}; }
 
 }  // namespace
 
@@ -38,12 +27,11 @@ struct Linear::Kernel {
 
 Linear::Linear(const Tensor& weight, const std::optional<Tensor>& bias, Precision precision, Mode mode)
     : outputs_(weight.size(0)) {
-  StayOnThisThread();
   const memory::data_type type = MultipliesIn16Bits(precision) ? memory::data_type::bf16 : kFloat;
   const int inputs = weight.size(1);
   // Filling a row's padding too is faster than masking the last vector.
   const int columns = StrideOf(outputs_);
-  const Tensor padded = Padded(weight, columns);
+  const Tensor padded = weight.Padded(columns);
   dnnl::primitive_attr options;
   options.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // Or two threads could not share the kernel.
   if (mode == Mode::kAddToOutput) {
@@ -55,18 +43,14 @@ Linear::Linear(const Tensor& weight, const std::optional<Tensor>& bias, Precisio
   const dnnl::matmul::primitive_desc plan(Cpu(), TileOf(inputs, type),
                                           {{inputs, columns}, type, memory::format_tag::any}, bias_shape,
                                           TileOf(columns), options);
-  memory given = Wrap({{inputs, columns}, kFloat, memory::format_tag::ba}, padded.values().data());
-  memory arranged(plan.weights_desc(), Cpu());
-  dnnl::stream stream(Cpu());
-  dnnl::reorder(given, arranged).execute(stream, given, arranged);
-  stream.wait();
-  kernel_ = std::make_shared<Kernel>(type, bias ? std::optional(Padded(*bias, columns)) : std::nullopt, bias_shape,
+  const memory given = Wrap({{inputs, columns}, kFloat, memory::format_tag::ba}, padded.values().data());
+  const memory arranged(plan.weights_desc(), Cpu());
+  Execute(dnnl::reorder(given, arranged), {{DNNL_ARG_FROM, given}, {DNNL_ARG_TO, arranged}});
+  kernel_ = std::make_shared<Kernel>(type, bias ? std::optional(bias->Padded(columns)) : std::nullopt, bias_shape,
                                      plan.scratchpad_desc(), arranged, dnnl::matmul(plan));
 }
 
 void Linear::Apply(Rows in, Rows out) const {
-  StayOnThisThread();
-  thread_local dnnl::stream stream(Cpu());
   thread_local Array<char> scratch;
   const auto needed = static_cast<Bytes>(kernel_->scratch_shape.get_size());
   if (scratch.size() < needed) scratch = Array<char>(needed);
@@ -82,8 +66,7 @@ void Linear::Apply(Rows in, Rows out) const {
                                                {DNNL_ARG_DST, Wrap(TileOf(StrideOf(out.width)), out.data)},
                                                {DNNL_ARG_SCRATCHPAD, Wrap(kernel_->scratch_shape, scratch.data())}};
   if (kernel_->bias) arguments.emplace(DNNL_ARG_BIAS, Wrap(kernel_->bias_shape, kernel_->bias->values().data()));
-  kernel_->product.execute(stream, arguments);
-  stream.wait();
+  Execute(kernel_->product, arguments);
 }
 
 }  // namespace orrery::gnn

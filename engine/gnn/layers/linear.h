@@ -11,8 +11,8 @@ namespace orrery::gnn {
 // or AVX-512 BF16. Sums are float32 in any case.
 bool MultipliesIn16Bits(Precision precision);
 
-// out = in * weight^T + bias, on one tile, by oneDNN: on AMD processors it is over twice as fast as libtorch's
-// default, MKL. The weights are rearranged once for its kernel. Thread-safe, and cheap to copy.
+// out = in * weight^T + bias, on one tile, by oneDNN, which on AMD processors is over twice as fast as MKL. The
+// weights are rearranged once for its kernel. Thread-safe, and cheap to copy.
 class Linear {
  public:
   enum class Mode : uint8_t { kOverwrite, kAddToOutput };

@@ -1,33 +1,18 @@
-// The table of operations. Those on rows go through libtorch.
+// The table of operations. Those on rows give what torch's functions of their names do, for NaN too.
 #include "engine/gnn/layers/step.h"
 
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/_log_softmax.h>
-#include <ATen/ops/_softmax.h>
-#include <ATen/ops/add.h>
-#include <ATen/ops/div.h>
-#include <ATen/ops/elu.h>
-#include <ATen/ops/from_blob.h>
-#include <ATen/ops/gelu.h>
-#include <ATen/ops/layer_norm.h>
-#include <ATen/ops/leaky_relu.h>
-#include <ATen/ops/maximum.h>
-#include <ATen/ops/minimum.h>
-#include <ATen/ops/mul.h>
-#include <ATen/ops/silu.h>
-#include <ATen/ops/softplus.h>
-#include <ATen/ops/sub.h>
-#include <c10/core/InferenceMode.h>
-
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/gnn/layers/layers.h"
+#include "engine/gnn/layers/onednn.h"
 
 namespace orrery::gnn {
 namespace {
@@ -36,20 +21,9 @@ using InputWidths = std::span<const int>;
 using InputRows = std::span<const Rows>;
 using Settings = std::span<const double>;
 
-// Shares a tile's memory with libtorch, and skips its bookkeeping for gradients.
-class View {
- public:
-  explicit View(Rows rows) : tensor_(at::from_blob(rows.data, {kTileRows, rows.width}, {StrideOf(rows.width), 1})) {
-    StayOnThisThread();
-  }
+using Values = Eigen::Map<Eigen::ArrayXf>;
 
-  at::Tensor& operator*() { return tensor_; }
-  at::Tensor* operator->() { return &tensor_; }
-
- private:
-  c10::InferenceMode mode_;
-  at::Tensor tensor_;
-};
+Values RowOf(Rows rows, int node) { return {rows.row(node), rows.width}; }
 
 bool HoldsOrLacks(const std::optional<Tensor>& tensor, int values) {
   return !tensor || std::ssize(tensor->values()) == values;
@@ -60,26 +34,47 @@ const float* DataOf(const std::optional<Tensor>& tensor) { return tensor ? tenso
 int Unweighted(const Step& step, int width) { return step.weight || step.bias ? 0 : width; }
 int SameWidth(const Step& step, InputWidths in) { return Unweighted(step, in[0]); }
 
-// `Function` changes a tensor in place.
+// `Function` changes a row in place.
 template <typename Function>
 constexpr Operation InPlace(std::string_view name, int numbers, Function) {
   const auto apply = [](const Step& step, InputRows in, Rows out) {
     CopyRows(in[0], out);
-    Function()(*View(out), step.numbers);
+    for (int node = 0; node < kTileRows; ++node) Function()(RowOf(out, node), step.numbers);
   };
   return {.name = name, .numbers = numbers, .width = SameWidth, .apply = apply, .in_place = true};
 }
 
-// `Function` returns a new tensor, as wide as its argument or else of one column.
-enum class Gives : uint8_t { kRow, kOneValue };
-template <Gives kGives, typename Function>
-constexpr Operation OfRow(std::string_view name, int numbers, Function) {
-  const auto width = [](const Step& step, InputWidths in) {
-    return Unweighted(step, kGives == Gives::kRow ? in[0] : 1);
+// `Function` takes a value and the step's number, if it has one.
+template <typename Function>
+constexpr Operation OfEach(std::string_view name, int numbers, Function) {
+  return InPlace(name, numbers, [](Values row, Settings given) {
+    const float number = given.empty() ? 0 : static_cast<float>(given[0]);
+    for (float& value : std::span(row.data(), row.size())) value = Function()(value, number);
+  });
+}
+
+// For the costly activations, whose kernels oneDNN makes for the processor's widest vectors.
+template <dnnl::algorithm kFunction>
+constexpr Operation OfEach(std::string_view name) {
+  const auto apply = [](const Step&, InputRows in, Rows out) {
+    const int stride = StrideOf(out.width);
+    thread_local std::map<int, dnnl::eltwise_forward> kernels;
+    const dnnl::memory::desc tile = TileOf(stride);
+    if (!kernels.contains(stride)) {
+      kernels.emplace(stride, dnnl::eltwise_forward::primitive_desc(Cpu(), dnnl::prop_kind::forward_inference,
+                                                                    kFunction, tile, tile, /*alpha=*/1));
+    }
+    Execute(kernels[stride], {{DNNL_ARG_SRC, Wrap(tile, in[0].data)}, {DNNL_ARG_DST, Wrap(tile, out.data)}});
   };
+  return {.name = name, .width = SameWidth, .apply = apply, .in_place = true};
+}
+
+// `Function` gives one value for a row.
+template <typename Function>
+constexpr Operation OfRow(std::string_view name, int numbers, Function) {
+  const auto width = [](const Step& step, InputWidths) { return Unweighted(step, 1); };
   const auto apply = [](const Step& step, InputRows in, Rows out) {
-    View from(in[0]);
-    View(out)->copy_(Function()(*from, step.numbers));
+    for (int node = 0; node < kTileRows; ++node) *out.row(node) = Function()(RowOf(in[0], node), step.numbers);
   };
   return {.name = name, .numbers = numbers, .width = width, .apply = apply, .in_place = true};
 }
@@ -91,9 +86,18 @@ constexpr Operation OfTwo(std::string_view name, Function) {
     return in[0] == in[1] || in[0] == 1 || in[1] == 1 ? Unweighted(step, std::max(in[0], in[1])) : 0;
   };
   const auto apply = [](const Step&, InputRows in, Rows out) {
-    View a(in[0]);
-    View b(in[1]);
-    Function()(*View(out), *a, *b);
+    for (int node = 0; node < kTileRows; ++node) {
+      const float* a = in[0].row(node);
+      const float* b = in[1].row(node);
+      float* result = out.row(node);
+      if (in[0].width < out.width) {
+        std::transform(b, b + out.width, result, [first = *a](float second) { return Function()(first, second); });
+      } else if (in[1].width < out.width) {
+        std::transform(a, a + out.width, result, [second = *b](float first) { return Function()(first, second); });
+      } else {
+        std::transform(a, a + out.width, b, result, Function());
+      }
+    }
   };
   return {.name = name, .inputs = 2, .width = width, .apply = apply, .in_place = true};
 }
@@ -141,17 +145,67 @@ int MeanHeadsWidth(const Step& step, InputWidths in) {
 }
 
 void MeanHeads(const Step&, InputRows in, Rows out) {
-  View mean(out);
-  View all(in[0]);
   const int heads = in[0].width / out.width;
-  mean->copy_(all->narrow(1, 0, out.width));
-  for (int head = 1; head < heads; ++head) mean->add_(all->narrow(1, head * out.width, out.width));
-  mean->div_(heads);
+  for (int node = 0; node < kTileRows; ++node) {
+    const Values all = RowOf(in[0], node);
+    Values mean = RowOf(out, node);
+    mean = all.head(out.width);
+    for (int64_t head = 1; head < heads; ++head) mean += all.segment(head * out.width, out.width);
+    mean /= static_cast<float>(heads);
+  }
 }
 
-using T = at::Tensor&;
-constexpr Gives kRow = Gives::kRow;
-constexpr Gives kOneValue = Gives::kOneValue;
+float Greatest(Values x) { return x.maxCoeff<Eigen::PropagateNaN>(); }
+float Least(Values x) { return x.minCoeff<Eigen::PropagateNaN>(); }
+
+// Eigen's select() would take one value at a time.
+constexpr auto kElu = [](Values x, Settings alpha) {
+  const auto negative = x.min<Eigen::PropagateNaN>(0.0F);
+  x = x.max<Eigen::PropagateNaN>(0.0F) + static_cast<float>(alpha[0]) * negative.expm1();
+};
+
+constexpr auto kSoftplus = [](Values x, Settings given) {
+  const auto beta = static_cast<float>(given[0]);
+  thread_local Eigen::ArrayXf smooth;
+  smooth = (x * beta).exp().log1p() / beta;
+  x = (x * beta > static_cast<float>(given[1])).select(x, smooth);
+};
+
+constexpr auto kSoftmax = [](Values x, Settings) {
+  x = (x - Greatest(x)).exp();
+  x /= x.sum();
+};
+
+constexpr auto kLogSoftmax = [](Values x, Settings) {
+  x -= Greatest(x);
+  x -= std::log(x.exp().sum());
+};
+
+constexpr auto kLayerNorm = [](Values x, Settings eps) {
+  x -= x.mean();
+  x *= 1 / std::sqrt(x.square().mean() + static_cast<float>(eps[0]));
+};
+
+constexpr auto kPower = [](Values x, Settings exponent) {
+  if (exponent[0] == 2) {
+    x = x.square();
+  } else if (exponent[0] == -1) {
+    x = x.inverse();
+  } else if (exponent[0] == 0.5) {
+    x = x.sqrt();
+  } else {
+    for (float& value : x) value = std::pow(value, static_cast<float>(exponent[0]));
+  }
+};
+
+constexpr auto kNorm = [](Values x, Settings p) {
+  if (p[0] == 0) return static_cast<float>((x != 0).count());
+  if (p[0] == 1) return x.abs().sum();
+  if (p[0] == 2) return std::sqrt(x.square().sum());
+  double sum = 0;
+  for (const float value : x) sum += std::pow(std::abs(value), p[0]);
+  return static_cast<float>(std::pow(sum, 1 / p[0]));
+};
 
 // The layers are constants, so they have their values before this does.
 const std::array kOperations = {
@@ -165,37 +219,37 @@ const std::array kOperations = {
     Operation{.name = "concat", .inputs = Operation::kAnyNumber, .width = ConcatWidth, .apply = Concat},
     Operation{.name = "columns", .numbers = 2, .width = ColumnsWidth, .apply = Columns},
     Operation{.name = "mean_heads", .numbers = 1, .width = MeanHeadsWidth, .apply = MeanHeads},
-    OfTwo("add", [](T out, T a, T b) { at::add_out(out, a, b); }),
-    OfTwo("sub", [](T out, T a, T b) { at::sub_out(out, a, b); }),
-    OfTwo("mul", [](T out, T a, T b) { at::mul_out(out, a, b); }),
-    OfTwo("div", [](T out, T a, T b) { at::div_out(out, a, b); }),
-    OfTwo("maximum", [](T out, T a, T b) { at::maximum_out(out, a, b); }),
-    OfTwo("minimum", [](T out, T a, T b) { at::minimum_out(out, a, b); }),
-    InPlace("relu", 0, [](T x, Settings) { x.relu_(); }),
-    InPlace("leaky_relu", 1, [](T x, Settings slope) { at::leaky_relu_(x, slope[0]); }),
-    InPlace("elu", 1, [](T x, Settings alpha) { at::elu_(x, alpha[0]); }),
-    InPlace("gelu", 0, [](T x, Settings) { at::gelu_(x); }),
-    InPlace("gelu_tanh", 0, [](T x, Settings) { at::gelu_(x, "tanh"); }),
-    InPlace("silu", 0, [](T x, Settings) { at::silu_(x); }),
-    InPlace("tanh", 0, [](T x, Settings) { x.tanh_(); }),
-    InPlace("sigmoid", 0, [](T x, Settings) { x.sigmoid_(); }),
-    InPlace("abs", 0, [](T x, Settings) { x.abs_(); }),
-    InPlace("exp", 0, [](T x, Settings) { x.exp_(); }),
-    InPlace("log", 0, [](T x, Settings) { x.log_(); }),
-    InPlace("log1p", 0, [](T x, Settings) { x.log1p_(); }),
-    InPlace("sin", 0, [](T x, Settings) { x.sin_(); }),
-    InPlace("cos", 0, [](T x, Settings) { x.cos_(); }),
-    InPlace("pow", 1, [](T x, Settings exponent) { x.pow_(exponent[0]); }),
-    InPlace("clamp_min", 1, [](T x, Settings bound) { x.clamp_min_(bound[0]); }),
-    InPlace("clamp_max", 1, [](T x, Settings bound) { x.clamp_max_(bound[0]); }),
-    OfRow<kRow>("softplus", 2, [](T x, Settings given) { return at::softplus(x, given[0], given[1]); }),
-    OfRow<kRow>("softmax", 0, [](T x, Settings) { return at::_softmax(x, 1, false); }),
-    OfRow<kRow>("log_softmax", 0, [](T x, Settings) { return at::_log_softmax(x, 1, false); }),
-    OfRow<kRow>("layer_norm", 1, [](T x, Settings eps) { return at::layer_norm(x, {x.size(1)}, {}, {}, eps[0]); }),
-    OfRow<kOneValue>("row_sum", 0, [](T x, Settings) { return x.sum(1, true); }),
-    OfRow<kOneValue>("row_max", 0, [](T x, Settings) { return x.amax(1, true); }),
-    OfRow<kOneValue>("row_min", 0, [](T x, Settings) { return x.amin(1, true); }),
-    OfRow<kOneValue>("row_norm", 1, [](T x, Settings p) { return x.norm(p[0], 1, true); }),
+    OfTwo("add", std::plus<float>()),
+    OfTwo("sub", std::minus<float>()),
+    OfTwo("mul", std::multiplies<float>()),
+    OfTwo("div", std::divides<float>()),
+    OfTwo("maximum", [](float a, float b) { return a < b || std::isnan(b) ? b : a; }),
+    OfTwo("minimum", [](float a, float b) { return a > b || std::isnan(b) ? b : a; }),
+    OfEach("relu", 0, [](float x, float) { return x < 0 ? 0 : x; }),
+    OfEach("leaky_relu", 1, [](float x, float slope) { return x < 0 ? x * slope : x; }),
+    OfEach("abs", 0, [](float x, float) { return std::abs(x); }),
+    OfEach("clamp_min", 1, [](float x, float bound) { return x < bound ? bound : x; }),
+    OfEach("clamp_max", 1, [](float x, float bound) { return x > bound ? bound : x; }),
+    OfEach<dnnl::algorithm::eltwise_gelu_erf>("gelu"),
+    OfEach<dnnl::algorithm::eltwise_gelu_tanh>("gelu_tanh"),
+    OfEach<dnnl::algorithm::eltwise_swish>("silu"),
+    InPlace("elu", 1, kElu),
+    InPlace("tanh", 0, [](Values x, Settings) { x = x.tanh(); }),
+    InPlace("sigmoid", 0, [](Values x, Settings) { x = x.logistic(); }),
+    InPlace("exp", 0, [](Values x, Settings) { x = x.exp(); }),
+    InPlace("log", 0, [](Values x, Settings) { x = x.log(); }),
+    InPlace("log1p", 0, [](Values x, Settings) { x = x.log1p(); }),
+    InPlace("sin", 0, [](Values x, Settings) { x = x.sin(); }),
+    InPlace("cos", 0, [](Values x, Settings) { x = x.cos(); }),
+    InPlace("pow", 1, kPower),
+    InPlace("softplus", 2, kSoftplus),
+    InPlace("softmax", 0, kSoftmax),
+    InPlace("log_softmax", 0, kLogSoftmax),
+    InPlace("layer_norm", 1, kLayerNorm),
+    OfRow("row_sum", 0, [](Values x, Settings) { return x.sum(); }),
+    OfRow("row_max", 0, [](Values x, Settings) { return Greatest(x); }),
+    OfRow("row_min", 0, [](Values x, Settings) { return Least(x); }),
+    OfRow("row_norm", 1, kNorm),
 };
 
 }  // namespace

@@ -1,71 +1,74 @@
 #include "engine/gnn/layers/tensor.h"
 
-#include <ATen/Parallel.h>
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <cstring>
+#include <functional>
+#include <numeric>
+#include <utility>
 
 namespace orrery::gnn {
 namespace {
 
-at::ScalarType TorchType(NumberType type) {
-  switch (type) {
+// The file's bytes need not be aligned.
+template <typename Value>
+float ElementOf(std::string_view bytes, int64_t index) {
+  Value value;
+  std::memcpy(&value, bytes.data() + index * sizeof(Value), sizeof(Value));
+  return static_cast<float>(value);
+}
+
+float ElementOf(const StoredTensor& stored, int64_t index) {
+  switch (stored.type) {
     case NumberType::kFloat16:
-      return at::kHalf;
+      return ElementOf<Float16>(stored.bytes, index);
     case NumberType::kBFloat16:
-      return at::kBFloat16;
+      return ElementOf<BFloat16>(stored.bytes, index);
     case NumberType::kFloat64:
-      return at::kDouble;
+      return ElementOf<double>(stored.bytes, index);
     default:
-      return at::kFloat;
+      return ElementOf<float>(stored.bytes, index);
   }
 }
 
-at::Tensor Load(const StoredTensor& stored) {
-  StayOnThisThread();
-  // A copy, since the file's bytes need not be aligned.
-  const at::Tensor flat = at::empty({std::ssize(stored.bytes) / SizeOf(stored.type)}, TorchType(stored.type));
-  std::memcpy(flat.data_ptr(), stored.bytes.data(), flat.nbytes());
-  return flat.as_strided(stored.shape, stored.strides).to(at::kFloat);
+// Writes the elements below `dimension` in row-major order, and returns their end.
+float* CopyElements(const StoredTensor& stored, size_t dimension, int64_t first, float* out) {
+  if (dimension == stored.shape.size()) {
+    *out = ElementOf(stored, first);
+    return out + 1;
+  }
+  for (int64_t i = 0; i < stored.shape[dimension]; ++i) {
+    out = CopyElements(stored, dimension + 1, first + i * stored.strides[dimension], out);
+  }
+  return out;
 }
 
 }  // namespace
 
 int SizeOf(NumberType type) {
-  return type == NumberType::kOther ? 0 : static_cast<int>(c10::elementSize(TorchType(type)));
+  constexpr std::array kSizes = {2, 2, 4, 8, 0};
+  return kSizes[static_cast<int>(type)];
 }
 
-void StayOnThisThread() {
-  [[maybe_unused]] static const bool chosen = (at::set_num_threads(1), true);
-  [[maybe_unused]] thread_local const bool applied = (at::init_num_threads(), true);
+Tensor::Tensor(std::vector<int64_t> shape, float value)
+    : shape_(std::move(shape)),
+      values_(std::make_shared<std::vector<float>>(
+          std::accumulate(shape_.begin(), shape_.end(), size_t{1}, std::multiplies()), value)) {}
+
+Tensor::Tensor(const StoredTensor& stored) : Tensor(stored.shape, 0.0F) {
+  if (!values_->empty()) CopyElements(stored, 0, 0, values_->data());
 }
 
-Tensor::Tensor(const StoredTensor& stored) : Tensor(Load(stored)) {}
-Tensor::Tensor(const at::Tensor& tensor) : tensor_(std::make_shared<at::Tensor>(tensor.contiguous())) {}
-
-Tensor::Tensor(const std::vector<int64_t>& shape, std::span<const float> values) : Tensor(Filled(shape, 0)) {
-  std::ranges::copy(values, tensor_->mutable_data_ptr<float>());
+Tensor::Tensor(const std::vector<int64_t>& shape, std::span<const float> values) : Tensor(shape, 0.0F) {
+  std::ranges::copy(values, values_->begin());
 }
 
-Tensor Tensor::Filled(const std::vector<int64_t>& shape, float value) {
-  return Tensor(at::empty(shape, at::kFloat).fill_(value));
-}
+Tensor Tensor::Filled(const std::vector<int64_t>& shape, float value) { return {shape, value}; }
 
-int Tensor::dimensions() const { return static_cast<int>(tensor_->dim()); }
-int Tensor::size(int dimension) const { return static_cast<int>(tensor_->size(dimension)); }
-
-std::span<const float> Tensor::values() const {
-  return {tensor_->const_data_ptr<float>(), static_cast<size_t>(tensor_->numel())};
-}
-
-Tensor Padded(const Tensor& tensor, int rows) {
-  if (rows == tensor.size(0)) return tensor;
-  std::vector<int64_t> shape = tensor.torch().sizes().vec();
-  shape[0] = rows - shape[0];
-  return Tensor(at::cat({tensor.torch(), Tensor::Filled(shape, 0).torch()}));
+Tensor Tensor::Padded(int rows) const {
+  if (rows == size(0)) return *this;
+  std::vector<int64_t> shape = shape_;
+  shape[0] = rows;
+  return {shape, values()};
 }
 
 }  // namespace orrery::gnn

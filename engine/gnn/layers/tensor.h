@@ -1,5 +1,4 @@
-// A model's weights, held by libtorch, whose headers are too slow to include in ours. Each call runs on the calling
-// thread alone. All are thread-safe, and may throw.
+// A model's weights.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +8,6 @@
 #include <vector>
 
 #include "engine/gnn/layers/rows.h"
-
-namespace at {
-class Tensor;
-}
 
 namespace orrery::gnn {
 
@@ -33,23 +28,21 @@ struct StoredTensor {
 class Tensor {
  public:
   explicit Tensor(const StoredTensor& stored);
-  explicit Tensor(const at::Tensor& tensor);
   Tensor(const std::vector<int64_t>& shape, std::span<const float> values);
   static Tensor Filled(const std::vector<int64_t>& shape, float value);
 
-  int dimensions() const;
-  int size(int dimension) const;
-  std::span<const float> values() const;
-  const at::Tensor& torch() const { return *tensor_; }
+  int dimensions() const { return static_cast<int>(shape_.size()); }
+  int size(int dimension) const { return static_cast<int>(shape_.at(dimension)); }
+  std::span<const float> values() const { return *values_; }
+
+  // With rows of zeros added, up to `rows` in all.
+  Tensor Padded(int rows) const;
 
  private:
-  std::shared_ptr<const at::Tensor> tensor_;
+  Tensor(std::vector<int64_t> shape, float value);
+
+  std::vector<int64_t> shape_;
+  std::shared_ptr<std::vector<float>> values_;
 };
-
-// Adds rows of zeros, up to `rows` in all.
-Tensor Padded(const Tensor& tensor, int rows);
-
-// Keeps libtorch and oneDNN from starting threads of their own for this one.
-void StayOnThisThread();
 
 }  // namespace orrery::gnn
