@@ -1,5 +1,6 @@
 // Errors are values. kInvalidArgument means that the user's input or usage is wrong (exit status 2), and its
-// message names the file, the place and the cause. kResourceExhausted means input past a documented limit.
+// message names the file, the place and the cause, and a field of the request between backquotes.
+// kResourceExhausted means input past a documented limit.
 #pragma once
 
 #include <utility>

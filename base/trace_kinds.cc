@@ -11,7 +11,7 @@ namespace orrery {
 namespace {
 
 constexpr std::string_view kUsePyTorch = "record the job with PyTorch's profiler, and pass its JSON";
-constexpr std::string_view kDescribeModel = "describe the model with --model or --transformer";
+constexpr std::string_view kDescribeModel = "describe the model with `model` or `dimensions`";
 
 struct OtherProfile {
   std::string_view what;

@@ -38,6 +38,7 @@ absl::StatusOr<std::vector<Upload>> StageFiles(google::protobuf::Message& reques
     file->set_name(ToValidUtf8(file->name()));
     if (file->has_sha256() || file->has_server_path()) continue;
     if (!file->has_content()) {
+      if (IsFolder(upload.path)) continue;  // The server says which of its files it needs.
       const auto [earlier, is_first] = staged.try_emplace(upload.path, file);
       if (!is_first && earlier->second->has_sha256()) {
         file->set_sha256(earlier->second->sha256());

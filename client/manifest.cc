@@ -15,6 +15,7 @@
 #include "base/wire/messages.h"
 #include "base/wire/planning_figures.h"
 #include "client/local_files.h"
+#include "orrery/v1/gnn.pb.h"
 #include "orrery/v1/planning.pb.h"
 
 namespace orrery::client {
@@ -68,6 +69,8 @@ ManifestBuilder::ManifestBuilder(const google::protobuf::Message& request, std::
     : in_place_from_(in_place_from) {
   for (const std::string& text : TextsIn(request)) absl::StrAppend(&mentions_, text, "\n");
   for (const v1::SweepRequest* sweep : PartsOf<v1::SweepRequest>(request)) AddSweptWords(*sweep, mentions_);
+  // It lies beside an OGB folder that is given as its raw/.
+  if (!PartsOf<v1::GnnImportRequest>(request).empty()) mentions_ += "split\n";
   for (const v1::InputFile* file : PartsOf<v1::InputFile>(request)) {
     if (!file->has_content()) unquoted_.emplace_back(file->name());
     if (file->content().size() <= kLargestConfiguration) mentions_ += DecodeText(file->content()).value_or("") + "\n";

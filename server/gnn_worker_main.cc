@@ -1,7 +1,6 @@
-// Runs the job folder of a GNN job. Only this program links METIS and libtorch.
+// Runs the job folder of a GNN job. Only this program links METIS and oneDNN.
 #include <malloc.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <string_view>
@@ -46,7 +45,8 @@ auto Metered(const Request& request, const JobContext& context, Work work)
   Workspace workspace = {.folder = ".",
                          .memory = budget > 0 ? budget : gnn::kDefaultBudget,
                          .threads = context.threads,
-                         .progress = context.progress};
+                         .progress = context.progress,
+                         .announce = context.announce};
   ASSIGN_OR_RETURN(auto result, work(request, workspace));
 
   rusage used = {};
@@ -105,5 +105,5 @@ int main(int argc, char** argv) {
   const absl::Status status = server::RunJobFolder({{"gnn_import", kind}, {"gnn_infer", kind}, {"gnn_verify", kind}},
                                                    argv[2], {}, server::kProgressFd);
   if (!status.ok()) std::fputs(absl::StrCat("error: ", status.message(), "\n").c_str(), stderr);
-  _exit(status.ok() ? 0 : 1);  // libtorch's destructors take longer than a small job.
+  return status.ok() ? 0 : 1;
 }

@@ -52,7 +52,7 @@ absl::Status CheckRecord(v1::Calibration& calibration) {
 
 absl::Status InUse(std::string_view name) {
   return absl::AlreadyExistsError(
-      absl::StrCat("there is already a calibration ", Quoted(name), "; choose another name, or add --replace"));
+      absl::StrCat("there is already a calibration ", Quoted(name), "; choose another name, or add `replace`"));
 }
 
 absl::Status NoSuchCalibration(std::string_view name) {

@@ -16,6 +16,8 @@
 namespace orrery {
 namespace {
 
+constexpr std::string_view kReferenceWord = "__reference";
+
 Command::Work Printing(std::string text) {
   return [text = std::move(text)] {
     std::fputs(text.c_str(), stdout);
@@ -159,13 +161,30 @@ std::vector<HelpEntry> Command::Entries() const {
   return entries;
 }
 
-std::string Command::Help() const {
-  return absl::StrCat(summary_, "\n\nUsage: ", Path(),
+bool Command::HasOption(std::string_view name) const {
+  return declared_.contains(name) ||
+         std::ranges::any_of(subcommands_, [&](const auto& command) { return command->HasOption(name); });
+}
+
+std::string Command::Usage() const {
+  return absl::StrCat(Path(),
                       subcommands_.empty() ? ""
                       : action_            ? " [COMMAND]"
                                            : " COMMAND",
-                      arguments_, " [OPTIONS]\n", FormatSections(Entries()), "\nExample:\n  ",
+                      arguments_, " [OPTIONS]");
+}
+
+std::string Command::Help() const {
+  return absl::StrCat(summary_, "\n\nUsage: ", Usage(), "\n", FormatSections(Entries()), "\nExample:\n  ",
                       absl::StrReplaceAll(example_, {{"\n", "\n  "}}), "\n");
+}
+
+std::string Command::Reference() const {
+  std::string text =
+      absl::StrCat("\n## `", Path(), "`\n\n", summary_, "\n\n```text\nUsage: ", Usage(), "\n", FormatSections(entries_),
+                   "\nExample:\n  ", absl::StrReplaceAll(example_, {{"\n", "\n  "}}), "\n```\n");
+  for (const std::unique_ptr<Command>& command : subcommands_) text += command->Reference();
+  return text;
 }
 
 std::string Command::Complete(std::span<const char* const> words) const {
@@ -208,6 +227,7 @@ absl::Status Command::Run(int argc, const char* const* argv) {
 
 absl::StatusOr<Command::Work> Command::Parse(int argc, const char* const* argv) {
   if (argc > 1 && argv[1] == kCompleteWord) return Printing(Complete({argv + 2, argv + argc}));
+  if (argc == 2 && argv[1] == kReferenceWord) return Printing(Reference());
   try {
     app_.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

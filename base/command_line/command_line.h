@@ -65,6 +65,7 @@ class Command {
 
   // Runs the setters, and returns the chosen command's action or one that prints help. Wrong usage is
   // kInvalidArgument. If the first argument is kCompleteWord, the action prints what the last one could become.
+  // The sole argument "__reference" prints the help of all commands as Markdown.
   absl::StatusOr<Work> Parse(int argc, const char* const* argv);
 
   // Parses, and does the work.
@@ -72,6 +73,9 @@ class Command {
 
   // Runs only the setters, for words such as "--tp=8", "--tp" "8" and "--spray". It is quick, and may be called again.
   absl::Status Apply(std::span<const std::string> words);
+
+  // Whether this command or one below it declares an option such as "--tp".
+  bool HasOption(std::string_view name) const;
 
  private:
   struct Declared {
@@ -87,7 +91,9 @@ class Command {
   Command& Chosen();
   std::string Path() const;
   std::vector<HelpEntry> Entries() const;
+  std::string Usage() const;
   std::string Help() const;
+  std::string Reference() const;
   std::string Complete(std::span<const char* const> words) const;
   absl::Status CheckUnknown(const std::vector<std::string>& words) const;
   absl::Status WrongUsage(const std::string& message) const;

@@ -1,7 +1,11 @@
 #include "base/options/job_options.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/options/model_options.h"
 #include "base/options/simulate_options.h"
 #include "base/options/spot_options.h"
@@ -41,9 +45,7 @@ absl::Status ApplyToSpot(const Words& words, v1::JobRequest& request) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status ApplyOptions(v1::JobRequest& request, Words& notes) {
+absl::Status ApplyToRequest(v1::JobRequest& request, Words& notes) {
   const Words words(request.options().begin(), request.options().end());
   request.clear_options();
   if (words.empty()) return absl::OkStatus();
@@ -61,6 +63,24 @@ absl::Status ApplyOptions(v1::JobRequest& request, Words& notes) {
   Command command("orrery workload generate", "", "");
   DeclareModelAndCluster(command, *request.mutable_generate()->mutable_run());
   return command.Apply(words);
+}
+
+// "--seq-len" becomes "`seq_len`", as a keyword in Python is written. What is quoted stays as it was given.
+std::string WithKeywords(std::string_view text) {
+  Words words = absl::StrSplit(text, ' ');
+  for (std::string& word : words) {
+    const size_t end = std::min(word.find_first_of(",:;?"), word.size());
+    if (!word.starts_with("--") || word.find_first_of("`'") != std::string::npos) continue;
+    word = absl::StrCat("`", absl::StrReplaceAll(word.substr(2, end - 2), {{"-", "_"}}), "`", word.substr(end));
+  }
+  return absl::StrJoin(words, " ");
+}
+
+}  // namespace
+
+absl::Status ApplyOptions(v1::JobRequest& request, Words& notes) {
+  const absl::Status status = ApplyToRequest(request, notes);
+  return {status.code(), WithKeywords(status.message())};
 }
 
 }  // namespace orrery::options

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/flag_names.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/print/terminal.h"
 
@@ -11,7 +12,8 @@ int main(int argc, char** argv) {
   const std::unique_ptr<orrery::Command> program = cli::DeclareProgram(session);
   absl::Status status = program->Run(argc, argv);
   status.Update(cli::FlushOutput());
-  if (!status.ok()) cli::Say(absl::IsCancelled(status) ? "stopped" : "error", status.message());
+  if (!status.ok())
+    cli::Say(absl::IsCancelled(status) ? "stopped" : "error", cli::WithFlags(status.message(), *program));
   // An orderly shutdown of gRPC takes longer than a small simulation.
   _exit(orrery::ExitStatus(status));
 }

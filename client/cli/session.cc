@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wire/messages.h"
+#include "client/cli/flag_names.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/summary.h"
@@ -32,10 +33,11 @@ Session::Session(int argc, const char* const* argv) : command_line_("orrery") {
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);  // gRPC would log a failed handshake, which we report.
   for (int i = 1; i < argc; ++i) absl::StrAppend(&command_line_, " ", ShellWord(argv[i]));
   options_.server = Environment("ORRERY_SERVER");
-  options_.note = [](const std::string& text) { Say("note", text); };
+  options_.note = [this](const std::string& text) { Say("note", WithFlags(text, *program_)); };
 }
 
 void Session::DeclareGlobalOptions(Command& program) {
+  program_ = &program;
   program.Version(absl::StrCat("orrery ", Version()));
   program.Flag("--json", "Print the result as one JSON object", json_);
   program.Flag("--detach", "Print the job's id and return at once", detach_);
@@ -134,13 +136,12 @@ absl::StatusOr<v1::Job> Session::Wait(const std::string& id, const std::stop_tok
     if (job.state() == v1::JOB_STATE_QUEUED && !job.stage().empty() && !std::exchange(told_why, true)) {
       Say("note", absl::StrCat("job ", job.id(), " is ", job.stage()));
     }
-    const std::string stage = job.stage().substr(0, job.stage().find(" (plan: "));
-    if (stage != job.stage() && !std::exchange(told_plan, true)) {
+    if (!job.plan().empty() && !std::exchange(told_plan, true)) {
       progress.reset();
-      Say("note", job.stage().substr(stage.size() + 2, job.stage().size() - stage.size() - 3));
+      Say("note", "plan: " + job.plan());
       progress.emplace();
     }
-    if (!HasEnded(job)) progress->Show(stage.empty() ? StateName(job) : stage, job.fraction());
+    if (!HasEnded(job)) progress->Show(job.stage().empty() ? StateName(job) : job.stage(), job.fraction());
   };
   return client_->Wait(id, show, stop);
 }
@@ -152,6 +153,7 @@ absl::Status Session::Present(const v1::Job& job, const Delivery& deliver) {
   if (body == nullptr) {
     return absl::UnimplementedError(absl::StrCat("this version of orrery cannot show a job of kind ", job.kind()));
   }
+  UseFlags(result, *program_);
   SayWarnings(*body);
   const absl::StatusOr<std::string> delivered = deliver ? deliver(job, result) : std::string();
   if (!delivered.ok()) {

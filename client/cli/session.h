@@ -66,6 +66,7 @@ class Session {
   // "orrery jobs `verb` `id`", with the options that reach the same server.
   std::string JobsCommand(const std::string& verb, const std::string& id) const;
 
+  const Command* program_ = nullptr;
   std::string command_line_;
   client::ClientOptions options_;
   std::string server_options_;

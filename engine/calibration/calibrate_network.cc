@@ -76,7 +76,7 @@ class Fitter {
   absl::StatusOr<v1::CalibrateNetworkResult> Fit(const JobContext& context) && {
     if (request_.logs().empty()) return BadInput("no benchmark log is given");
     if (!request_.collective().empty()) {
-      ASSIGN_OR_RETURN(given_, At("--collective", ParseTest(request_.collective())));
+      ASSIGN_OR_RETURN(given_, At("`collective`", ParseTest(request_.collective())));
     }
     for (const v1::InputFile& file : request_.logs()) {
       if (context.stop.stop_requested()) return absl::CancelledError("cancelled");
@@ -97,7 +97,7 @@ class Fitter {
     used_collective_ = true;
     if (given_) return *given_;
     if (BusFactorOf(table).low > 1.01) return Curve::Key{CollectiveKind::kAllReduce};  // no other exceeds 1
-    return BadInput(place, ": the log does not name its collective; pass --collective all_reduce, all_gather, ",
+    return BadInput(place, ": the log does not name its collective; pass `collective` all_reduce, all_gather, ",
                     "reduce_scatter, all_to_all, broadcast, reduce, gather, scatter or sendrecv");
   }
 
@@ -109,8 +109,8 @@ class Fitter {
     const uint32_t ranks = request_.worlds().empty() ? RanksWithFactor(kind, BusFactorOf(table)) : 0;
     if (ranks == 0) {
       return BadInput(place,
-                      ": the log does not list this table's ranks; pass --world N, or one for each such table in ",
-                      "order, as in --world 8,16,32");
+                      ": the log does not list this table's ranks; pass `worlds` N, or one for each such table in ",
+                      "order, as in `worlds` 8,16,32");
     }
     warnings_.Add(place, ": the log does not list its ranks; its bus bandwidth implies ", ranks);
     return ranks;
@@ -146,7 +146,7 @@ class Fitter {
     if (const double factor = cluster::BusFactor(key.kind, key.ranks);
         factor < printed.low * 0.98 || factor > printed.high * 1.02) {
       warnings_.Add(place, ": the bus bandwidth is not that of ", entry.collective(), " on ", key.ranks,
-                    " ranks; check --collective and --world");
+                    " ranks; check `collective` and `worlds`");
     }
     std::ranges::copy(samples, std::back_inserter(samples_[key]));
     Curve curve(key, std::move(samples));
@@ -171,11 +171,11 @@ class Fitter {
   }
 
   absl::Status CheckFlagsUsed() {
-    if (given_ && !used_collective_) warnings_.Add("--collective has no effect: every table names its own");
+    if (given_ && !used_collective_) warnings_.Add("`collective` has no effect: every table names its own");
     if (!request_.worlds().empty() && unlisted_ == 0)
-      warnings_.Add("--world has no effect: every table lists its ranks");
+      warnings_.Add("`worlds` has no effect: every table lists its ranks");
     if (unlisted_ == 0 || request_.worlds_size() <= unlisted_) return absl::OkStatus();
-    return BadInput("--world has ", request_.worlds_size(), " values for ", Counted(unlisted_, "table"),
+    return BadInput("`worlds` has ", request_.worlds_size(), " values for ", Counted(unlisted_, "table"),
                     " without ranks");
   }
 

@@ -328,7 +328,7 @@ class RunsCalibrator {
 absl::StatusOr<v1::CalibrateRunsResult> CalibrateRuns(const v1::CalibrateRunsRequest& request,
                                                       const JobContext& context) {
   if (request.cluster().source_case() == v1::ClusterSource::SOURCE_NOT_SET) {
-    return BadInput("say what the runs ran on, such as --cluster dgx-a100");
+    return BadInput("say what the runs ran on, such as `cluster` dgx-a100");
   }
   Warnings warnings;
   ASSIGN_OR_RETURN(const Hardware hardware,

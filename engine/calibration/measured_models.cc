@@ -32,7 +32,7 @@ class CurveModel final : public cluster::CollectiveModel {
     if (SpanOf(members) > members.size() && curves_.SpansHosts(message) && WithinOneHost(curves_.Nearest(message))) {
       return BadInput("ranks ", members[0], ", ", members[1], members.size() > 2 ? " and so on" : "",
                       " are on different hosts, but the calibration was measured within one; add a log of two or more "
-                      "hosts, or describe the network with --cluster");
+                      "hosts, or describe the network with `cluster`");
     }
     return cluster::Cost{.time = ToDuration(curves_.Time(message))};
   }
@@ -95,7 +95,7 @@ cluster::Retiming OwnTiming(const trace::Replay& replay) {
                                       const cluster::Traffic& is) -> absl::StatusOr<Nanos> {
     if (curves.empty()) {
       return BadInput("the trace has no communication that shows how fast its network is; describe one with ",
-                      "--cluster, --phys-topo or --calibration");
+                      "`cluster`, `fabric` or `calibrations`");
     }
     const auto measured = static_cast<double>(recorded);
     const double before = curves.Time(MessageOf(was));

@@ -17,7 +17,7 @@ class EventBudget {
   // Counts one event; false once the run has to end.
   bool Spend() {
     constexpr uint64_t kEventsBetweenPolls = 256;
-    if (++spent_ > limit_) Fail(OverLimit("the simulation needs more than ", limit_, " events; raise --max-events"));
+    if (++spent_ > limit_) Fail(OverLimit("the simulation needs more than ", limit_, " events; raise `max_events`"));
     if (spent_ % kEventsBetweenPolls == 0 && stop_.stop_requested()) Fail(absl::CancelledError("cancelled"));
     return status_.ok();
   }

@@ -75,6 +75,9 @@ struct JobContext {
   // `fraction` runs from 0 to 1 within a stage. Cheap enough to call a thousand times a second.
   std::function<void(std::string_view stage, double fraction)> progress = [](std::string_view, double) {};
 
+  // Tells the job's watchers how it will do its work, in one line.
+  std::function<void(std::string_view plan)> announce = [](std::string_view) {};
+
   // How many threads the job may use. No result depends on it.
   int threads = 1;
 };

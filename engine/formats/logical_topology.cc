@@ -52,11 +52,11 @@ std::vector<uint32_t> LogicalTopology::SizesFor(uint32_t world) const {
 }
 
 absl::StatusOr<LogicalTopology> ParseTopoFlag(std::string_view text) {
-  LogicalTopology topology{.source = "--topo"};
+  LogicalTopology topology{.source = "`topo`"};
   const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
   if (std::string_view shape = lower; absl::ConsumePrefix(&shape, "dims:")) {
     topology.label = "dims";
-    ASSIGN_OR_RETURN(topology.sizes, At("--topo", ParseShape(shape)));
+    ASSIGN_OR_RETURN(topology.sizes, At("`topo`", ParseShape(shape)));
     return topology;
   }
   for (const int count : {1, 2, 3}) {
@@ -65,7 +65,7 @@ absl::StatusOr<LogicalTopology> ParseTopoFlag(std::string_view text) {
     topology.automatic_dimensions = count;
     return topology;
   }
-  return BadInput("--topo: ", Quoted(text), " is not auto:1d, auto:2d, auto:3d, dims:4x4x8 or file:PATH");
+  return BadInput("`topo`: ", Quoted(text), " is not auto:1d, auto:2d, auto:3d, dims:4x4x8 or file:PATH");
 }
 
 absl::StatusOr<LogicalTopology> ParseLogicalTopologyFile(std::string_view file, std::string_view text) {

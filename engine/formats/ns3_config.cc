@@ -174,7 +174,7 @@ absl::StatusOr<Ns3Config> Ns3Config::Parse(std::string_view file, std::string_vi
   if (config.values_.empty()) {
     const bool topology = !words.empty() && absl::ascii_isdigit(words[0][0]);
     return BadInput(file, ": holds neither network YAML (topology: ...) nor ns-3 keys (such as CC_MODE)",
-                    topology ? "; if it is ns-3 topology text, give it to --phys-topo" : "");
+                    topology ? "; if it is ns-3 topology text, give it to `fabric`" : "");
   }
   if (!skipped.empty()) {
     warnings.Add(Place(file, text, skipped[0]), ": ", Quoted(skipped[0]), " is not a key of ns-3; ",

@@ -58,7 +58,7 @@ absl::StatusOr<v1::PlanResult> PlanOn(v1::SimulateRequest run, const training::S
   v1::Layout& fixed = *run.mutable_model()->mutable_layout();
   if (fixed.global_batch() == 0) {
     fixed.set_global_batch(UsualBatch(fixed, setup.model));
-    warnings.Add(absl::StrFormat("no --global-batch is given, so it is %d, for %.1f million tokens",
+    warnings.Add(absl::StrFormat("no `global_batch` is given, so it is %d, for %.1f million tokens",
                                  fixed.global_batch(),
                                  fixed.global_batch() * static_cast<double>(setup.model.sequence) / 1e6));
   }
@@ -73,14 +73,14 @@ absl::StatusOr<v1::PlanResult> PlanOn(v1::SimulateRequest run, const training::S
 
 absl::Status CheckPlan(const v1::PlanRequest& request) {
   const uint32_t world = request.run().model().layout().world();
-  if (world == 0) return BadInput("say how many GPUs there are, such as --gpus 1024");
-  if (world > cluster::kLargestWorld) return OverLimit("--gpus may be at most ", cluster::kLargestWorld);
+  if (world == 0) return BadInput("say how many GPUs there are, such as `layout.world` 1024");
+  if (world > cluster::kLargestWorld) return OverLimit("`layout.world` may be at most ", cluster::kLargestWorld);
   if (std::max(request.top(), request.confirm()) > kLargestTop)
-    return OverLimit("--top and --confirm may be at most ", kLargestTop);
+    return OverLimit("`top` and `confirm` may be at most ", kLargestTop);
   if (request.clusters_size() > kMostClusters) return OverLimit("a plan compares at most ", kMostClusters, " clusters");
   if (!request.clusters().empty() && request.run().has_cluster())
     return BadInput("give the clusters in one place: either `clusters` or that of `run`");
-  return At("--memory-margin", CheckRange(request.memory_margin(), 0, 0.9).status());
+  return At("`memory_margin`", CheckRange(request.memory_margin(), 0, 0.9).status());
 }
 
 std::vector<v1::SimulateRequest> RunsOf(const v1::PlanRequest& request) {
@@ -104,7 +104,7 @@ absl::StatusOr<v1::PlanResult> Plan(const v1::PlanRequest& request, const JobCon
     ASSIGN_OR_RETURN(training::Setup setup, training::ReadSetup(run, context.files, warnings));
     const auto same_name = [&](const training::Setup& other) { return other.hardware.name == setup.hardware.name; };
     if (std::ranges::any_of(setups, same_name))
-      return BadInput("two clusters have the name ", setup.hardware.name, "; change `name` in the file of one");
+      return BadInput("two clusters have the name ", setup.hardware.name, "; change the name in the file of one");
     setups.push_back(std::move(setup));
   }
 

@@ -139,8 +139,8 @@ class Searcher {
     if (leanest.fullness > 1 - margin) {
       const double usable = std::max(UsableMemory(setup_.With(leanest.layout)), 1.0);
       return BadInput("no layout fits: the leanest (", Options(leanest.layout), ") needs ",
-                      FormatBytes(leanest.fullness * usable), ", and within --memory-margin a GPU has ",
-                      FormatBytes((1 - margin) * usable), "; use more GPUs or a shorter --seq-len");
+                      FormatBytes(leanest.fullness * usable), ", and within `memory_margin` a GPU has ",
+                      FormatBytes((1 - margin) * usable), "; use more GPUs or a shorter `sequence_length`");
     }
     std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.fullness > 1 - margin; });
     return absl::OkStatus();

@@ -16,7 +16,7 @@ void Add(v1::SweepRow& row, std::string_view name, double value) {
 
 absl::Status Simulate(const v1::SimulateRequest& request, const JobContext& context, v1::SweepRow& row) {
   if (request.dry_run() || request.what_if() || request.has_timeline()) {
-    return BadInput("a row has no place for --dry-run, --what-if or --timeline");
+    return BadInput("a row has no place for `dry_run`, `what_if` or `timeline`");
   }
   ASSIGN_OR_RETURN(const v1::SimulateResult result, simulate::Simulate(request, context));
   *row.mutable_warnings() = result.warnings();

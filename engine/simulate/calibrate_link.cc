@@ -38,7 +38,7 @@ class LinkCalibrator {
     } else if (!request_.has_bandwidth_table() || request_.hops() > 0 || request_.has_fabric() ||
                request_.has_collective() || request_.overhead_ns() != 0 || request_.reproduce()) {
       return BadInput(
-          "give --latency, the measured time of a small collective; only --bandwidth-table works without it");
+          "give `latency_ns`, the measured time of a small collective; only `bandwidth_table` works without it");
     }
     warnings_.CopyTo(result_);
     return std::move(result_);
@@ -47,9 +47,9 @@ class LinkCalibrator {
  private:
   absl::Status CalibrateLatency(v1::LinkCalibration& link) {
     ASSIGN_OR_RETURN(const double measured,
-                     At("--latency, in ns", CheckRange(request_.latency_ns(), 1, kLongestLatencyNs)));
+                     At("`latency_ns`, in ns", CheckRange(request_.latency_ns(), 1, kLongestLatencyNs)));
     if (!(request_.overhead_ns() >= 0 && request_.overhead_ns() < measured)) {
-      return BadInput("--overhead must be less than --latency, of which it is a part");
+      return BadInput("`overhead_ns` must be less than `latency_ns`, of which it is a part");
     }
     if (request_.has_fabric()) {
       ASSIGN_OR_RETURN(fabric_, LoadFabric(request_.fabric(), context_.files, warnings_));
@@ -71,13 +71,13 @@ class LinkCalibrator {
     if (result_.has_reproducing_latency_us()) {
       link.set_link_latency_us(result_.reproducing_latency_us());
     } else if (request_.reproduce()) {
-      return BadInput("no link latency reproduces --latency: the collective takes longer than that even on links ",
-                      "without latency; check --size, --world and the rates of --phys-topo");
+      return BadInput("no link latency reproduces `latency_ns`: the collective takes longer than that even on links ",
+                      "without latency; check `size_bytes`, `world` and the rates of `fabric`");
     } else if (!request_.target().name().empty()) {
       RETURN_IF_ERROR(SpeedUpNccl(on_links, link));
     }
     if (!fabric_) {
-      if (request_.reproduce()) warnings_.Add("--reproduce has no effect: without --phys-topo no topology is written");
+      if (request_.reproduce()) warnings_.Add("`reproduce` has no effect: without `fabric` no topology is written");
       return absl::OkStatus();
     }
     if (request_.reproduce()) latency = result_.reproducing_latency_us() * 1000;
@@ -86,14 +86,14 @@ class LinkCalibrator {
   }
 
   absl::Status CountHops() {
-    if (request_.hops() > kMostHops) return BadInput("--hops must lie between 1 and ", kMostHops);
+    if (request_.hops() > kMostHops) return BadInput("`hops` must lie between 1 and ", kMostHops);
     result_.set_hops(request_.hops());
     if (!fabric_)
       return result_.hops() > 0 ? absl::OkStatus()
-                                : BadInput("give --hops, or a topology to count them in with --phys-topo");
+                                : BadInput("give `hops`, or a topology to count them in with `fabric`");
     const uint32_t world = result_.collective().world();
     if (world > fabric_->rank_capacity()) {
-      return BadInput("--world is ", world, ", but ", fabric_->source, " has room for ",
+      return BadInput("`world` is ", world, ", but ", fabric_->source, " has room for ",
                       Counted(fabric_->rank_capacity(), "rank"));
     }
     std::vector<NodeId> ranks(world);
@@ -102,9 +102,9 @@ class LinkCalibrator {
       return BadInput(fabric_->source, ": no route joins rank ", gap->from, " and rank ", gap->to);
     const uint32_t counted = Diameter(*fabric_, ranks).value_or(0);
     if (result_.hops() == 0) result_.set_hops(counted);
-    if (result_.hops() == 0) return BadInput(fabric_->source, " is too large to count hops in; give --hops");
+    if (result_.hops() == 0) return BadInput(fabric_->source, " is too large to count hops in; give `hops`");
     if (counted > 0 && counted != result_.hops()) {
-      warnings_.Add("--hops is ", result_.hops(), ", but the ranks of ", fabric_->source, " are up to ", counted,
+      warnings_.Add("`hops` is ", result_.hops(), ", but the ranks of ", fabric_->source, " are up to ", counted,
                     " apart");
     }
     return absl::OkStatus();
@@ -140,8 +140,8 @@ class LinkCalibrator {
   absl::Status SpeedUpNccl(double wanted, v1::LinkCalibration& link) const {
     ASSIGN_OR_RETURN(const double floor, Simulate(0, 0));
     if (floor > wanted) {
-      return BadInput("nothing reproduces --latency: the collective takes longer than that without any latency; ",
-                      "check --size, --world and the rates of --phys-topo");
+      return BadInput("nothing reproduces `latency_ns`: the collective takes longer than that without any latency; ",
+                      "check `size_bytes`, `world` and the rates of `fabric`");
     }
     double low = 0;
     double high = 1;

@@ -16,11 +16,11 @@ void WarnOfClock(const WorkloadRequest& workload, const Recording& recording, Wa
   if (!workload.states_clock) {
     if (nodes == 0) return;
     warnings.Add(fact, ", so the default clock of 1GHz is used; ROCm-ASTRAsim's converter counts at 2400MHz, ",
-                 "and --cycle-clock 2400MHz matches it");
+                 "and `cycle_clock_hz` 2400MHz matches it");
   } else if (nodes > 0) {
     warnings.Add(fact, ", so the clock of ", workload.chakra.cycle_clock_hz / 1e6, "MHz is used");
   } else {
-    warnings.Add("--cycle-clock has no effect: no node gives its time only in cycles");
+    warnings.Add("`cycle_clock_hz` has no effect: no node gives its time only in cycles");
   }
 }
 

@@ -18,8 +18,8 @@ class KinetoSource final : public WorkloadSource {
     ASSIGN_OR_RETURN(replay_, trace::ReadReplay(traces_, context, warnings));
     const bool own_network = request.network.kind == NetworkKind::kOwnTrace;
     ExpandOptions options = request.workload.expansion();
-    const std::string_view need = options.world > replay_.world ? "--virtual-world"
-                                  : options.comm_scale != 1     ? "--comm-scale"
+    const std::string_view need = options.world > replay_.world ? "`virtual_world`"
+                                  : options.comm_scale != 1     ? "`comm_scale`"
                                   : !own_network                ? "another network"
                                                                 : "";
     if (!need.empty()) RETURN_IF_ERROR(RequireSizes(replay_, need, warnings));

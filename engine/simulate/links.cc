@@ -51,7 +51,7 @@ absl::Status ResolveDimensions(const NetworkRequest& network, Resolved& out) {
   if (product != world) {
     return BadInput(logical.source, ": the dimensions ", ShapeText(sizes), " make ", Counted(product, "rank"),
                     ", but the workload has ", world,
-                    product > world ? "; add the missing ranks' files, or expand it with --virtual-world" : "");
+                    product > world ? "; add the missing ranks' files, or expand it with `virtual_world`" : "");
   }
   if (!network.logical && sizes.size() > 1) logical.label = "dims";
   out.topo_desc = logical.label.starts_with("file_") ? logical.label : logical.label + "_" + ShapeText(sizes);

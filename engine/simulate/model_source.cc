@@ -21,8 +21,8 @@ class ModelSource final : public WorkloadSource {
     constexpr uint32_t kStagesInTimeline = 16;
     const WorkloadRequest& asked = request.workload;
     if (asked.virtual_world > 0 || asked.strong_scaling || asked.steps > 1) {
-      return BadInput("--virtual-world, --scaling and --et-iters are for recorded workloads; ",
-                      "--world or --dp sets the size of a generated one");
+      return BadInput("`virtual_world`, `scaling` and `simulate.steps` are for recorded workloads; ",
+                      "`world` or `dp` sets the size of a generated one");
     }
     if (request.calibrations.step != nullptr &&
         (request.calibrations.network != nullptr || !request.network.is_measured())) {

@@ -126,7 +126,7 @@ void WarnOfCompute(const std::vector<GraphSummary>& summaries, Resolved& out) {
                      all.device_nodes, " GPU compute nodes; each of those takes 1 ns");
   }
   if (all.device_nodes == 0 && out.request.workload.compute_scale != 1) {
-    out.warnings.Add("--compute-scale has no effect: the workload has no GPU compute");
+    out.warnings.Add("`compute_scale` has no effect: the workload has no GPU compute");
   }
   if (nodes == 0 && !out.request.slow_ranks.empty()) {
     out.warnings.Add("slow ranks have no effect: they slow compute, and the workload has none");
@@ -150,7 +150,7 @@ absl::Status CheckOperations(Resolved& out) {
     }
     if (summary.memory_op != nullptr && scenario.remote_memory.sharing == RemoteMemory::Sharing::kAbsent) {
       return BadInput(graph.source(), ": node ", summary.memory_op->id, " accesses remote memory, but there is none; ",
-                      "give --remote a file whose memory-type is not NO_MEMORY_EXPANSION");
+                      "give `remote_memory` a file whose memory-type is not NO_MEMORY_EXPANSION");
     }
   }
   if (!unused_custom_ids.empty()) {

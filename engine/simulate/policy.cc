@@ -84,7 +84,7 @@ void WarnOfIdleFilters(const Scenario& scenario, Warnings& warnings) {
   if (std::ranges::any_of(scenario.workload.graphs,
                           [&](const Graph& graph) { return std::ranges::any_of(graph.ops(), IsChosen); }))
     return;
-  warnings.Add("--nccl-algo and --nccl-proto have no effect: NCCL runs all that this workload exchanges as sends");
+  warnings.Add("`nccl_algo` and `nccl_proto` have no effect: NCCL runs all that this workload exchanges as sends");
 }
 
 // One stray rank can cost most of the bandwidth, which nobody expects.
@@ -128,16 +128,18 @@ absl::Status ResolvePolicy(Resolved& out) {
     if (filters) WarnOfIdleFilters(scenario, out.warnings);
     WarnOfUnevenGroups(scenario, out.warnings);
     if (policy.sets_local_memory) {
-      out.warnings.Add("--lmbw, or a calibration's local memory bandwidth, has no effect: collectives run as NCCL's, ",
-                       "and not by dimension");
+      out.warnings.Add(
+          "`local_memory_gb_per_s`, or a calibration's local memory bandwidth, has no effect: collectives run as "
+          "NCCL's, ",
+          "and not by dimension");
     }
     return absl::OkStatus();
   }
-  if (filters) return At("--nccl-algo and --nccl-proto need NCCL's collectives", domain.status());
+  if (filters) return At("`nccl_algo` and `nccl_proto` need NCCL's collectives", domain.status());
   if (policy.system.nccl) return At(policy.file + " asks for NCCL's collectives", domain.status());
   if (request.network.kind == NetworkKind::kCluster) AddStepLatency(request.hardware->software, *scenario.fabric);
   if (request.hardware && request.network.kind == NetworkKind::kDescribed && !scenario.workload.symmetric) {
-    out.warnings.Add("--cluster has no effect: the workload has its times, and another network is given");
+    out.warnings.Add("`cluster` has no effect: the workload has its times, and another network is given");
   }
   return absl::OkStatus();
 }

@@ -17,7 +17,7 @@ namespace {
 absl::StatusOr<bool> IsStrongScaling(std::string_view name) {
   if (SameName(name, "strong")) return true;
   if (name.empty() || SameName(name, "weak")) return false;
-  return BadInput("--scaling: ", Quoted(name), " is not weak or strong");
+  return BadInput("`scaling`: ", Quoted(name), " is not weak or strong");
 }
 
 absl::Status ReadInput(const v1::SimulateRequest& message, WorkloadRequest& workload, Warnings& warnings) {
@@ -29,16 +29,16 @@ absl::Status ReadInput(const v1::SimulateRequest& message, WorkloadRequest& work
     workload.tag = traces.tag();
   } else if (message.has_collective()) {
     const v1::CollectiveWorkload& collective = message.collective();
-    ASSIGN_OR_RETURN(const CollectiveKind kind, At("--collective", ParseCollectiveKind(collective.kind())));
+    ASSIGN_OR_RETURN(const CollectiveKind kind, At("`collective`", ParseCollectiveKind(collective.kind())));
     workload.input = CollectiveInput{kind, static_cast<double>(collective.size_bytes()), collective.world()};
   } else if (message.has_kineto()) {
-    if (message.has_measured()) warnings.Add("--trace-dir has no effect: the workload is itself a profiler trace");
+    if (message.has_measured()) warnings.Add("`trace_dir` has no effect: the workload is itself a profiler trace");
     workload.input = workload.traced_run = &message.kineto();
     workload.tag = message.kineto().tag();
   } else if (message.has_model()) {
     workload.input = &message.model();
   } else {
-    return BadInput("no workload: give --workload, --collective or --model");
+    return BadInput("no workload: give `recorded`, `collective` or `model`");
   }
   return absl::OkStatus();
 }
@@ -57,21 +57,21 @@ absl::StatusOr<WorkloadRequest> ReadWorkload(const v1::SimulateRequest& message,
   ASSIGN_OR_RETURN(workload.strong_scaling, IsStrongScaling(message.scaling()));
   if (message.has_gradient_bytes()) {
     const auto bytes = static_cast<double>(message.gradient_bytes());
-    ASSIGN_OR_RETURN(workload.gradients, At("--gradients", ScaleMessage(bytes, 1)));
+    ASSIGN_OR_RETURN(workload.gradients, At("`gradient_bytes`", ScaleMessage(bytes, 1)));
   }
   if ((workload.gradients || !workload.grow.empty()) && !message.has_traces() && !message.has_kineto())
-    return BadInput("--grow and --gradients are for a recorded workload, which --workload gives");
+    return BadInput("`grow` and `gradient_bytes` are for a recorded workload, which `recorded` gives");
   if (message.has_comm_scale()) {
     ASSIGN_OR_RETURN(workload.comm_scale,
-                     At("--comm-scale", CheckRange(message.comm_scale(), 1 / kLargestFactor, kLargestFactor)));
+                     At("`comm_scale`", CheckRange(message.comm_scale(), 1 / kLargestFactor, kLargestFactor)));
   }
   if (message.has_compute_scale()) {
     ASSIGN_OR_RETURN(workload.compute_scale,
-                     At("--compute-scale", CheckRange(message.compute_scale(), 0, kLargestFactor)));
+                     At("`compute_scale`", CheckRange(message.compute_scale(), 0, kLargestFactor)));
   }
   if (message.has_cycle_clock_hz()) {
     ASSIGN_OR_RETURN(workload.chakra.cycle_clock_hz,
-                     At("--cycle-clock, in Hz", CheckRange(message.cycle_clock_hz(), 1e3, 1e12)));
+                     At("`cycle_clock_hz`, in Hz", CheckRange(message.cycle_clock_hz(), 1e3, 1e12)));
   }
   return workload;
 }
@@ -119,7 +119,7 @@ absl::Status AddCalibration(const v1::SimulateRequest& message, const v1::Calibr
   }
   all.runs = &record.runs();
   return message.has_model() ? absl::OkStatus()
-                             : BadInput("times generated models, so it needs --model or --transformer");
+                             : BadInput("times generated models, so it needs `model` or `dimensions`");
 }
 
 NetworkKind KindOfNetwork(const v1::SimulateRequest& message, const Calibrations& calibrations) {
@@ -164,7 +164,7 @@ absl::StatusOr<Request> ReadRequest(const v1::SimulateRequest& message, const Jo
                              .timeline_ranks = {message.timeline().ranks().begin(), message.timeline().ranks().end()},
                              .queue_history = !message.no_queue_history(),
                              .echoed = message.overrides()}};
-  if (message.seeds() > kMostSeeds) return BadInput("--seeds is ", message.seeds(), ", and the limit is ", kMostSeeds);
+  if (message.seeds() > kMostSeeds) return BadInput("`seeds` is ", message.seeds(), ", and the limit is ", kMostSeeds);
   ASSIGN_OR_RETURN(request.workload, ReadWorkload(message, context, warnings));
   for (const v1::CalibrationReference& reference : message.calibrations()) {
     RETURN_IF_ERROR(

@@ -18,7 +18,7 @@ namespace {
 
 absl::StatusOr<Fabric> FabricOfConfig(const v1::SimulateRequest& message, const Ns3Config& config, FileSource& files,
                                       Warnings& warnings) {
-  constexpr std::string_view kRemedy = "; give a file, or a spec such as switch:8, to --phys-topo";
+  constexpr std::string_view kRemedy = "; give a file, or a spec such as switch:8, to `fabric`";
   const std::string path = config.Text("TOPOLOGY_FILE");
   if (path.empty()) return BadInput(message.network().name(), ": names no TOPOLOGY_FILE", kRemedy);
   const std::vector<const v1::InputFile*> found = FilesBehind(message, message.network().name(), path, warnings);
@@ -68,15 +68,15 @@ struct Override {
 absl::StatusOr<std::vector<Override>> GivenOverrides(const v1::SettingOverrides& given) {
   int cc_mode = 0;
   if (given.has_rate_control()) {
-    ASSIGN_OR_RETURN(cc_mode, At("--rate-control", CcModeOf(given.rate_control())));
+    ASSIGN_OR_RETURN(cc_mode, At("`rate_control`", CcModeOf(given.rate_control())));
   }
   std::vector<Override> overrides = {
-      {given.has_qcn(), given.qcn(), "--qcn", "ENABLE_QCN"},
-      {given.has_dynamic_pfc(), given.dynamic_pfc(), "--pfc-dyn", "USE_DYNAMIC_PFC_THRESHOLD"},
-      {given.has_buffer_mib(), given.buffer_mib(), "--buffer", "BUFFER_SIZE"},
-      {given.has_payload_bytes(), given.payload_bytes(), "--payload", "PACKET_PAYLOAD_SIZE", Backend::kFlow},
-      {given.has_rate_control(), cc_mode, "--rate-control", "CC_MODE"},
-      {given.spray(), 1, "--spray", ""}};
+      {given.has_qcn(), given.qcn(), "`qcn`", "ENABLE_QCN"},
+      {given.has_dynamic_pfc(), given.dynamic_pfc(), "`dynamic_pfc`", "USE_DYNAMIC_PFC_THRESHOLD"},
+      {given.has_buffer_mib(), given.buffer_mib(), "`buffer_mib`", "BUFFER_SIZE"},
+      {given.has_payload_bytes(), given.payload_bytes(), "`payload_bytes`", "PACKET_PAYLOAD_SIZE", Backend::kFlow},
+      {given.has_rate_control(), cc_mode, "`rate_control`", "CC_MODE"},
+      {given.spray(), 1, "`spray`", ""}};
   std::erase_if(overrides, [](const Override& entry) { return !entry.given; });
   return overrides;
 }
@@ -97,36 +97,37 @@ absl::StatusOr<Backend> ChooseBackend(const v1::SimulateRequest& message, std::s
         std::ranges::any_of(overrides, [](const Override& entry) { return entry.needs == Backend::kPacket; });
     return needs_packets ? Backend::kPacket : Backend::kFlow;
   }
-  ASSIGN_OR_RETURN(const Backend backend, At("--backend", ParseName<Backend>(message.backend(), kBackendNames)));
+  ASSIGN_OR_RETURN(const Backend backend, At("`backend`", ParseName<Backend>(message.backend(), kBackendNames)));
   if (backend != Backend::kAnalytical && message.congestion_aware()) {
-    return BadInput("--congestion-aware selects the analytical network, which contradicts --backend ",
+    return BadInput("`congestion_aware` selects the analytical network, which contradicts `backend` ",
                     BackendName(backend), "; the ", BackendName(backend), " network always models congestion");
   }
   if (backend == Backend::kPacket && !on_fabric) {
-    return BadInput("--backend packet needs switches and links, which ", message.network().name(),
-                    " does not describe; give them to --phys-topo, such as torus:4x4x8");
+    return BadInput("`backend` packet needs switches and links, which ", message.network().name(),
+                    " does not describe; give them to `fabric`, such as torus:4x4x8");
   }
   return backend;
 }
 
 void WarnOfLinkSettings(const v1::SimulateRequest& message, Warnings& warnings) {
   const std::pair<bool, std::string_view> settings[] = {
-      {!message.backend().empty(), "--backend"},
-      {message.congestion_aware(), "--congestion-aware"},
-      {message.logical_topology_case() != v1::SimulateRequest::LOGICAL_TOPOLOGY_NOT_SET, "--topo"},
-      {message.has_system(), "the algorithms of --system"},
-      {!message.conventions().empty(), "--conventions"},
-      {!message.nccl_algo().empty(), "--nccl-algo"},
-      {!message.nccl_proto().empty(), "--nccl-proto"},
-      {!message.slow_links().empty(), "--slow-link"},
-      {message.overrides().ByteSizeLong() > 0, "settings such as --lmbw and --coll-opt"}};
+      {!message.backend().empty(), "`backend`"},
+      {message.congestion_aware(), "`congestion_aware`"},
+      {message.logical_topology_case() != v1::SimulateRequest::LOGICAL_TOPOLOGY_NOT_SET, "`topo`"},
+      {message.has_system(), "the algorithms of `system`"},
+      {!message.conventions().empty(), "`conventions`"},
+      {!message.nccl_algo().empty(), "`nccl_algo`"},
+      {!message.nccl_proto().empty(), "`nccl_proto`"},
+      {!message.slow_links().empty(), "`slow_links`"},
+      {message.overrides().ByteSizeLong() > 0,
+       "settings such as `local_memory_gb_per_s` and `collective_optimization`"}};
   std::vector<std::string_view> given;
   for (const auto& [is_given, name] : settings) {
     if (is_given) given.push_back(name);
   }
   if (given.empty()) return;
   warnings.Add("no effect on a measured network, which has no links: ", absl::StrJoin(given, ", "),
-               "; describe one with --phys-topo");
+               "; describe one with `fabric`");
 }
 
 }  // namespace
@@ -164,7 +165,7 @@ absl::Status ReadNetwork(const v1::SimulateRequest& message, FileSource& files, 
       warnings.Add(entry.flag, " has no effect on the ", BackendName(network.backend), " network");
   }
   if (network.kind == NetworkKind::kDescribed && message.cluster().has_host_bits_per_second()) {
-    warnings.Add("--host-bandwidth has no effect: another network is given");
+    warnings.Add("`host_bits_per_second` has no effect: another network is given");
   }
   for (const v1::SlowLink& slow : message.slow_links())
     network.slow_links.push_back({slow.a(), slow.b(), slow.factor()});

@@ -14,19 +14,20 @@ namespace {
 absl::Status ApplyOverrides(const v1::SettingOverrides& overrides, System& system) {
   if (overrides.has_collective_optimization()) {
     ASSIGN_OR_RETURN(system.local_bandwidth_aware,
-                     At("--coll-opt", ParseCollectiveOptimization(overrides.collective_optimization())));
+                     At("`collective_optimization`", ParseCollectiveOptimization(overrides.collective_optimization())));
   }
   if (overrides.has_local_memory_gb_per_s()) {
     const double rate = overrides.local_memory_gb_per_s();
-    RETURN_IF_ERROR(At("--lmbw", CheckRange(rate, kSlowestMemoryGbPerS, kFastestMemoryGbPerS).status()));
+    RETURN_IF_ERROR(
+        At("`local_memory_gb_per_s`", CheckRange(rate, kSlowestMemoryGbPerS, kFastestMemoryGbPerS).status()));
     system.local_memory_bytes_per_second = rate * 1e9;
   }
   if (overrides.has_queues_per_dimension()) {
     system.queues_per_dimension = overrides.queues_per_dimension();
-    RETURN_IF_ERROR(At("--num-queues-per-dim", CheckRange(system.queues_per_dimension, 1, kMostQueues).status()));
+    RETURN_IF_ERROR(At("`queues_per_dimension`", CheckRange(system.queues_per_dimension, 1, kMostQueues).status()));
   }
   if (overrides.has_injection_scale()) {
-    RETURN_IF_ERROR(At("--injection-scale", CheckRange(overrides.injection_scale(), 0, kLargestFactor).status()));
+    RETURN_IF_ERROR(At("`injection_scale`", CheckRange(overrides.injection_scale(), 0, kLargestFactor).status()));
     const double delay = static_cast<double>(system.endpoint_delay) * overrides.injection_scale();
     ASSIGN_OR_RETURN(system.endpoint_delay,
                      At("the scaled endpoint delay, in ns", CheckRange(delay, 0, kLongestEndpointDelayNs)));
@@ -95,15 +96,15 @@ std::string WhyByDimension(const v1::SimulateRequest& message, const SystemFile&
   const System usual;
   const bool astra_sim = !file.nccl;  // the run folder of a run under NCCL has files of the same kinds
   const std::pair<bool, std::string_view> causes[] = {
-      {astra_sim && message.has_system(), "--system"},
-      {astra_sim && message.has_network(), "--network"},
-      {astra_sim && message.logical_topology_case() != v1::SimulateRequest::LOGICAL_TOPOLOGY_NOT_SET, "--topo"},
-      {message.overrides().has_collective_optimization(), "--coll-opt"},
-      {file.system.queues_per_dimension != usual.queues_per_dimension, "--num-queues-per-dim"},
-      {file.system.endpoint_delay != usual.endpoint_delay, "--injection-scale"},
-      {file.system.rendezvous, "--rendezvous-protocol"},
-      {message.congestion_aware(), "--congestion-aware"},
-      {file.conventions != Conventions::Physical(), "--conventions astra-sim, the default for Chakra files,"}};
+      {astra_sim && message.has_system(), "`system`"},
+      {astra_sim && message.has_network(), "`network`"},
+      {astra_sim && message.logical_topology_case() != v1::SimulateRequest::LOGICAL_TOPOLOGY_NOT_SET, "`topo`"},
+      {message.overrides().has_collective_optimization(), "`collective_optimization`"},
+      {file.system.queues_per_dimension != usual.queues_per_dimension, "`queues_per_dimension`"},
+      {file.system.endpoint_delay != usual.endpoint_delay, "`injection_scale`"},
+      {file.system.rendezvous, "`rendezvous`"},
+      {message.congestion_aware(), "`congestion_aware`"},
+      {file.conventions != Conventions::Physical(), "`conventions` astra-sim, the default for Chakra files,"}};
   for (const auto& [applies, cause] : causes) {
     if (applies) return std::string(cause);
   }
@@ -136,12 +137,12 @@ absl::Status ReadPolicy(const v1::SimulateRequest& message, const JobContext& co
   policy.sets_local_memory = overrides.has_local_memory_gb_per_s();
   RETURN_IF_ERROR(ApplyOverrides(overrides, file.system));
   if (!message.conventions().empty()) {
-    ASSIGN_OR_RETURN(file.conventions, At("--conventions", ParseConventions(message.conventions())));
+    ASSIGN_OR_RETURN(file.conventions, At("`conventions`", ParseConventions(message.conventions())));
   }
   if (!file.conventions) file.conventions = UsualConventions(message, file);
   policy.by_dimension = WhyByDimension(message, file);
-  ASSIGN_OR_RETURN(policy.algorithms, At("--nccl-algo", nccl::Filter::OfAlgorithms(message.nccl_algo())));
-  ASSIGN_OR_RETURN(policy.protocols, At("--nccl-proto", nccl::Filter::OfProtocols(message.nccl_proto())));
+  ASSIGN_OR_RETURN(policy.algorithms, At("`nccl_algo`", nccl::Filter::OfAlgorithms(message.nccl_algo())));
+  ASSIGN_OR_RETURN(policy.protocols, At("`nccl_proto`", nccl::Filter::OfProtocols(message.nccl_proto())));
   if (message.has_remote_memory()) policy.remote_memory = &message.remote_memory();
   return absl::OkStatus();
 }

@@ -20,7 +20,7 @@ void ResolveSteps(Resolved& out) {
   const uint32_t marked = std::ranges::count(out.scenario.workload.graphs[0].ops(), StepMark::kEnd, &Op::mark);
   out.scenario.steps = marked > 0 ? marked : std::max(stated, 1U);
   if (stated == 0 || stated == out.scenario.steps) return;
-  out.warnings.Add("--et-iters has no effect: the workload marks its own ", Counted(marked, "step"));
+  out.warnings.Add("`simulate.steps` has no effect: the workload marks its own ", Counted(marked, "step"));
 }
 
 void ResolveScaling(Resolved& out) {
@@ -28,11 +28,11 @@ void ResolveScaling(Resolved& out) {
   const uint32_t world = out.scenario.workload.world();
   out.scenario.compute_scale = asked.compute_scale;
   if (out.recorded_world < world && asked.comm_scale != 1) {
-    out.warnings.Add("--virtual-world already plans the collectives for ", world, " ranks, and --comm-scale ",
+    out.warnings.Add("`virtual_world` already plans the collectives for ", world, " ranks, and `comm_scale` ",
                      "multiplies their sizes on top of that; leave it out unless the messages really grow");
   }
   if (asked.strong_scaling && out.recorded_world == world)
-    out.warnings.Add("--scaling strong has no effect unless --virtual-world expands a trace");
+    out.warnings.Add("`scaling` strong has no effect unless `virtual_world` expands a trace");
 }
 
 absl::Status ResolveWorkload(const JobContext& context, Resolved& out) {
@@ -46,10 +46,10 @@ absl::Status ResolveWorkload(const JobContext& context, Resolved& out) {
   out.layout = std::move(loaded.layout);
   if (!asked.Is<ChakraInput>()) {
     if (asked.groups != nullptr)
-      out.warnings.Add("--comm-group has no effect: only Chakra files need their groups listed");
-    if (asked.states_clock) out.warnings.Add("--cycle-clock has no effect: only Chakra files give times in cycles");
+      out.warnings.Add("`comm_group` has no effect: only Chakra files need their groups listed");
+    if (asked.states_clock) out.warnings.Add("`cycle_clock_hz` has no effect: only Chakra files give times in cycles");
     if (asked.traced_run != nullptr && out.source->replay() == nullptr) {
-      out.warnings.Add("--trace-dir has no effect: only Chakra files are compared with their traces");
+      out.warnings.Add("`trace_dir` has no effect: only Chakra files are compared with their traces");
     }
   }
   ResolveSteps(out);
@@ -97,7 +97,7 @@ absl::Status ResolveSlowRanks(const Request& request, Scenario& scenario) {
 absl::Status ApplyCalibrations(const JobContext& context, Resolved& out) {
   const Calibrations& calibrations = out.request.calibrations;
   if (const v1::LinkCalibration* link = calibrations.link; link != nullptr && out.scenario.measured) {
-    out.warnings.Add("the link calibration has no effect on a measured network; describe one with --phys-topo");
+    out.warnings.Add("the link calibration has no effect on a measured network; describe one with `fabric`");
   } else if (link != nullptr && link->has_link_latency_us()) {
     SetLinkLatency(link->link_latency_us() * 1000, link->has_nccl_latency_scale() ? link->nccl_latency_scale() : 1,
                    out.scenario);

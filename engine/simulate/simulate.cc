@@ -89,9 +89,9 @@ bool HandsOver(const Request& request, const Scenario& scenario, const Outcome& 
   const bool hands_over = !request.network.states_backend && packets <= static_cast<double>(request.max_events);
   warnings.Add("ranks are out of step, and a ring's messages pile up at rank ", *flows.unstable_rank,
                ", where flows can be far off; ",
-               hands_over                       ? "so the packet network ran. --backend flow is quicker"
-               : request.network.states_backend ? "--backend packet is right there"
-                                                : "the packet network would have run, but needs a higher --max-events");
+               hands_over                       ? "so the packet network ran. `backend` flow is quicker"
+               : request.network.states_backend ? "`backend` packet is right there"
+                                                : "the packet network would have run, but needs a higher `max_events`");
   return hands_over;
 }
 
@@ -101,8 +101,8 @@ absl::StatusOr<v1::SimulateResult> SimulateResolved(const v1::SimulateRequest& m
   Warnings warnings = resolved.warnings;
   v1::SimulateResult result = DescribeSetUp(resolved);
   ASSIGN_OR_RETURN(const Scenario scenario, WithTrunks(resolved.scenario));
-  if (output.what_if && output.dry_run) warnings.Add("--what-if has no effect on a dry run");
-  if (output.seeds > 0 && output.dry_run) warnings.Add("--seeds has no effect on a dry run");
+  if (output.what_if && output.dry_run) warnings.Add("`what_if` has no effect on a dry run");
+  if (output.seeds > 0 && output.dry_run) warnings.Add("`seeds` has no effect on a dry run");
   if (output.dry_run) {
     RETURN_IF_ERROR(CheckRun(scenario, resolved.request.max_events));
   } else {

@@ -16,8 +16,8 @@ void WarnOfIdleSettings(const NetworkRequest& network, const Transport& transpor
   const std::string mode = absl::StrCat("CC_MODE ", config.Text("CC_MODE"),
                                         " (rate control: ", RateControlName(transport.rate_control), ")");
   if (network.sets_marking && !UsesEcn(transport.rate_control)) {
-    warnings.Add("--qcn has no effect on timing under ", mode,
-                 ": only DCQCN and DCTCP react to marks; choose one with --rate-control");
+    warnings.Add("`qcn` has no effect on timing under ", mode,
+                 ": only DCQCN and DCTCP react to marks; choose one with `rate_control`");
   }
   if (UsesEcn(transport.rate_control) && !transport.switching.marks_ecn) {
     warnings.Add(mode, " never slows a sender, because ENABLE_QCN 0 turns marking off");
@@ -49,11 +49,11 @@ void WarnOfUnlistedRates(const std::string& file, const Ns3Config& config, const
 void WarnOfUnmodelled(const std::string& file, const Scenario& scenario, Warnings& warnings) {
   const auto warn = [&](std::string_view source, const auto&... what) {
     warnings.Add(source, ": the ", BackendName(scenario.backend), " network does not model ", what...,
-                 "; --backend packet does");
+                 "; `backend` packet does");
   };
   const Transport& transport = scenario.transport;
   if (transport.rate_control != RateControl::kNone) {
-    warn(file.empty() ? "--rate-control" : file, RateControlName(transport.rate_control),
+    warn(file.empty() ? "`rate_control`" : file, RateControlName(transport.rate_control),
          ", so times can be too low where links are congested");
   }
   if (transport.faults.loss > 0) warn(file, "the packet loss of ERROR_RATE_PER_LINK");
@@ -80,7 +80,7 @@ absl::Status ResolvePackets(const NetworkRequest& network, Resolved& out) {
     transport.switching.sprays = false;
     out.warnings.Add("HPCC compares reports from one path, so its packets take ECMP's and are not routed adaptively");
   } else if (transport.switching.sprays && transport.rate_control == RateControl::kHpcc) {
-    return BadInput("--spray does not go with HPCC, which compares reports from one path; HPCC-PINT needs none");
+    return BadInput("`spray` does not go with HPCC, which compares reports from one path; HPCC-PINT needs none");
   }
   const std::optional<LinkDown>& down = transport.faults.link_down;
   if (down && std::ranges::none_of(fabric.cables, [&](const Cable& cable) { return down->Cuts(cable.a, cable.b); })) {
@@ -108,11 +108,11 @@ absl::Status ResolveTransport(Resolved& out) {
   if (scenario.backend == Backend::kPacket) return ResolvePackets(network, out);
 
   if (network.sprays && (!scenario.fabric || scenario.fabric->adaptive || !HasEqualPaths(*scenario.fabric))) {
-    out.warnings.Add("--spray has no effect: messages already use every path that they have");
+    out.warnings.Add("`spray` has no effect: messages already use every path that they have");
   }
   if (scenario.fabric) scenario.fabric->adaptive |= network.sprays;
   WarnOfUnmodelled(network.file, scenario, out.warnings);
-  if (!scenario.queue_history) out.warnings.Add("--no-qlen has no effect: only the packet network has queues");
+  if (!scenario.queue_history) out.warnings.Add("`no_queue_history` has no effect: only the packet network has queues");
   return absl::OkStatus();
 }
 

@@ -85,7 +85,7 @@ std::vector<Upgrade> UpgradesOf(const Scenario& scenario) {
 absl::Status TryUpgrades(const Scenario& scenario, uint64_t max_events, const JobContext& context, Warnings& warnings,
                          v1::SimulateResult& result) {
   if (scenario.measured)
-    warnings.Add("--what-if cannot change a measured network; describe one with --phys-topo or --cluster");
+    warnings.Add("`what_if` cannot change a measured network; describe one with `fabric` or `cluster`");
   const uint32_t seeds = std::max(1, result.spread().step_ms_size());
   const double own_ms = seeds > 1 ? result.spread().mean_ms() : result.step_ms();
   std::map<std::pair<double, std::string>, v1::Spread> steps;

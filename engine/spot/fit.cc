@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<Measurement>> ReadSizes(const TextTable& table, const
     }
     const bool by_pipelines = table.Column("pipelines").has_value();
     if (!by_pipelines && size.stages == 0) {
-      return BadInput(table.Place(row), ": instances need a stages column, or --set stages=N");
+      return BadInput(table.Place(row), ": instances need a stages column, or `settings` stages=N");
     }
     ASSIGN_OR_RETURN(size.pipelines, ReadCount(table, row, by_pipelines ? "pipelines" : "instances", 0));
     if (!by_pipelines) size.pipelines /= size.stages;
@@ -183,7 +183,7 @@ absl::StatusOr<v1::SpotFitResult> Fit(const v1::SpotFitRequest& request, const J
   if (table.Column("stages")) AdoptDepths(sizes, profile, warnings);
   if (const std::vector<std::string_view> missing = MissingKeys(profile); !missing.empty()) {
     warnings.Add("the profile still lacks ", absl::StrJoin(missing, ", "),
-                 "; give them with --profile or --set, now or when you use it");
+                 "; give them with `profile` or `settings`, now or when you use it");
   }
   profile.set_name(request.target().name());
   result.mutable_calibration()->set_name(request.target().name());

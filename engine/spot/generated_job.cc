@@ -28,9 +28,10 @@ absl::StatusOr<GeneratedJob> GeneratedJob::Create(const v1::SpotStepSimulation& 
   job.request_ = simulation.simulation();
   const v1::TrainingWorkload& given = simulation.simulation().model();
   const v1::TrainingRun& run = given.run();
-  if (run.has_gpu_mtbf_ns()) return BadInput("--gpu-mtbf does not apply on spot, where the market takes the instances");
+  if (run.has_gpu_mtbf_ns())
+    return BadInput("`gpu_mtbf_ns` does not apply on spot, where the market takes the instances");
   if (given.layout().global_batch() == 0)
-    return BadInput("a generated model needs --global-batch, which stays the same as instances come and go");
+    return BadInput("a generated model needs `global_batch`, which stays the same as instances come and go");
   ASSIGN_OR_RETURN(job.hardware_, training::HardwareOf(job.request_, files, warnings));
   ASSIGN_OR_RETURN(const training::Setup setup,
                    ReadSetup(given, job.hardware_, training::RunsCalibrationOf(job.request_), files, warnings));

@@ -59,8 +59,8 @@ absl::StatusOr<PriceCurve> ReadPriceHistory(std::string_view name, std::string_v
   std::vector<const Value*> entries;
   entries.reserve(history->items.size());
   for (const Value& entry : history->items) entries.push_back(&entry);
-  RETURN_IF_ERROR(At(name, Narrow(entries, "InstanceType", instance_type, "choose one with --instance-type")));
-  RETURN_IF_ERROR(At(name, Narrow(entries, "AvailabilityZone", zone, "choose one with --zone")));
+  RETURN_IF_ERROR(At(name, Narrow(entries, "InstanceType", instance_type, "choose one with `instance_type`")));
+  RETURN_IF_ERROR(At(name, Narrow(entries, "AvailabilityZone", zone, "choose one with `zone`")));
   if (!Narrow(entries, "ProductDescription", "", "").ok())
     RETURN_IF_ERROR(At(name, Narrow(entries, "ProductDescription", "Linux/UNIX", "ask AWS for one")));
 

@@ -188,7 +188,7 @@ absl::Status ReadKey(const Value& value, std::set<const FieldDescriptor*>& seen,
 }
 
 absl::StatusOr<v1::SpotProfile> ReadSetting(std::string_view setting) {
-  const std::string place = absl::StrCat("--set ", Quoted(setting));
+  const std::string place = absl::StrCat("`settings` ", Quoted(setting));
   const size_t equals = setting.find('=');
   if (equals == std::string_view::npos) return BadInput(place, ": expected key=value");
   Value value{.kind = Value::Kind::kScalar,
@@ -215,7 +215,7 @@ absl::StatusOr<v1::SpotProfile> BuiltInProfile(std::string_view name) {
     return profile;
   }
   return BadInput("unknown model ", Quoted(name), "; the built-in ones are ", absl::StrJoin(names, ", "),
-                  ", --profile takes your own, and a model of `orrery simulate --model` is generated");
+                  ", `profile` takes your own, and a model of `orrery simulate --model` is generated");
 }
 
 std::vector<const FieldDescriptor*> FieldsOf(const v1::SpotProfile& profile) {

@@ -30,21 +30,21 @@ absl::Status CheckTime(std::string_view flag, Nanos time, Nanos least, Nanos mos
 }
 
 absl::Status CheckRanges(const v1::SpotRequest& request) {
-  if (request.has_duration_ns()) RETURN_IF_ERROR(CheckTime("--duration", request.duration_ns(), kMillisecond));
-  if (request.has_deadline_ns()) RETURN_IF_ERROR(CheckTime("--deadline", request.deadline_ns(), kMillisecond));
+  if (request.has_duration_ns()) RETURN_IF_ERROR(CheckTime("`duration_ns`", request.duration_ns(), kMillisecond));
+  if (request.has_deadline_ns()) RETURN_IF_ERROR(CheckTime("`deadline_ns`", request.deadline_ns(), kMillisecond));
   if (request.has_mean_lifetime_ns())
-    RETURN_IF_ERROR(CheckTime("--mean-lifetime", request.mean_lifetime_ns(), kSecond));
-  RETURN_IF_ERROR(CheckTime("--checkpoint-interval", request.checkpoint_interval_ns(), 0));
-  RETURN_IF_ERROR(CheckTime("--warning-period", request.warning_period_ns(), 0, kLongestDelay));
-  RETURN_IF_ERROR(CheckTime("--detection-delay", request.detection_delay_ns(), 0, kLongestDelay));
-  RETURN_IF_ERROR(CheckTime("--on-demand-after-wait", request.on_demand_after_wait_ns(), 0));
+    RETURN_IF_ERROR(CheckTime("`mean_lifetime_ns`", request.mean_lifetime_ns(), kSecond));
+  RETURN_IF_ERROR(CheckTime("`checkpoint_interval_ns`", request.checkpoint_interval_ns(), 0));
+  RETURN_IF_ERROR(CheckTime("`warning_period_ns`", request.warning_period_ns(), 0, kLongestDelay));
+  RETURN_IF_ERROR(CheckTime("`detection_delay_ns`", request.detection_delay_ns(), 0, kLongestDelay));
+  RETURN_IF_ERROR(CheckTime("`on_demand_after_wait_ns`", request.on_demand_after_wait_ns(), 0));
   if (request.has_on_demand_after_preemptions() && request.on_demand_after_preemptions() == 0)
-    return BadInput("--on-demand-after-preemptions must be at least 1");
-  if (request.start_hour() > 23) return BadInput("--start-hour must be from 0 to 23, not ", request.start_hour());
+    return BadInput("`on_demand_after_preemptions` must be at least 1");
+  if (request.start_hour() > 23) return BadInput("`start_hour` must be from 0 to 23, not ", request.start_hour());
   if (!(request.removal_probability() >= 0 && request.removal_probability() <= 1)) {
-    return BadInput("--removal-probability must be from 0 to 1, not ", request.removal_probability());
+    return BadInput("`removal_probability` must be from 0 to 1, not ", request.removal_probability());
   }
-  if (request.has_runs() && request.runs() == 0) return BadInput("--runs must be at least 1");
+  if (request.has_runs() && request.runs() == 0) return BadInput("`runs` must be at least 1");
   return CheckSize(request);
 }
 
@@ -53,11 +53,11 @@ absl::Status ResolveMarket(const v1::SpotRequest& request, const v1::SpotProfile
   scenario.mean_lifetime = request.mean_lifetime_ns();
   scenario.warning_period = request.warning_period_ns();
   if (request.has_trace()) {
-    if (request.has_mean_lifetime_ns()) return BadInput("give --spot-instance-trace or --mean-lifetime, not both");
+    if (request.has_mean_lifetime_ns()) return BadInput("give `trace` or `mean_lifetime_ns`, not both");
     ASSIGN_OR_RETURN(const std::string text, ReadText(files, request.trace()));
     if (IsPriceHistory(text)) {
       return BadInput(request.trace().name(), ": holds prices, but not which instances there were; give it as ",
-                      "--spot-price-history, alone or beside a trace");
+                      "`price_history`, alone or beside a trace");
     }
     ASSIGN_OR_RETURN(scenario.trace, ReadTrace(request.trace().name(), text, warnings));
     if (profile.has_capacity() && std::cmp_less(profile.capacity(), scenario.trace->peak)) {
@@ -71,13 +71,13 @@ absl::Status ResolveMarket(const v1::SpotRequest& request, const v1::SpotProfile
     scenario.random_victims =
         request.random_victims() || (compares && scenario.trace->counted && !request.newest_victims());
     if (request.has_seed() && scenario.runs == 1 && !scenario.random_victims) {
-      warnings.Add("--seed has no effect on a single run of a trace");
+      warnings.Add("`seed` has no effect on a single run of a trace");
     }
   } else if (request.random_victims()) {
-    return BadInput("--random-victims goes with --spot-instance-trace; drawn markets always choose at random");
+    return BadInput("`random_victims` goes with `trace`; drawn markets always choose at random");
   } else if (profile.capacity() < 1 || profile.capacity() > kMostInstances) {
-    return BadInput("without --spot-instance-trace the profile needs a capacity from 1 to ", kMostInstances,
-                    ", such as --set capacity=32");
+    return BadInput("without `trace` the profile needs a capacity from 1 to ", kMostInstances,
+                    ", such as `settings` capacity=32");
   } else {
     scenario.peak_instances = static_cast<int>(profile.capacity());
   }
@@ -88,8 +88,8 @@ absl::Status ResolveMarket(const v1::SpotRequest& request, const v1::SpotProfile
         request.generate_addition_probabilities() || request.generate_table();
   } else if (request.has_start_hour() || request.has_removal_probability() ||
              request.generate_addition_probabilities()) {
-    warnings.Add("--start-hour, --removal-probability and --generate-addition-probabilities have no effect with ",
-                 scenario.trace ? "a trace" : "--mean-lifetime");
+    warnings.Add("`start_hour`, `removal_probability` and `generate_addition_probabilities` have no effect with ",
+                 scenario.trace ? "a trace" : "`mean_lifetime_ns`");
   }
   return absl::OkStatus();
 }
@@ -98,13 +98,13 @@ absl::Status ResolvePrices(const v1::SpotRequest& request, FileSource& files, Sc
   if (!request.has_price_history()) {
     return request.zone().empty() && request.instance_type().empty()
                ? absl::OkStatus()
-               : BadInput("--zone and --instance-type go with --spot-price-history");
+               : BadInput("`zone` and `instance_type` go with `price_history`");
   }
   ASSIGN_OR_RETURN(const std::string text, ReadText(files, request.price_history()));
   ASSIGN_OR_RETURN(scenario.price_history,
                    ReadPriceHistory(request.price_history().name(), text, request.zone(), request.instance_type()));
   if ((scenario.trace && !scenario.trace->prices.empty()) || request.step_simulation().has_spot_price())
-    warnings.Add("--spot-price-history replaces the other spot prices");
+    warnings.Add("`price_history` replaces the other spot prices");
   return absl::OkStatus();
 }
 
@@ -120,10 +120,10 @@ absl::StatusOr<const StrategyKind*> FindStrategy(std::string_view name) {
 // Empty if it can run the job.
 std::string_view Obstacle(const StrategyKind& kind, const v1::SpotRequest& request,
                           const std::optional<GeneratedJob>& generated) {
-  if (&kind == &kDeadline && !request.has_deadline_ns()) return "needs --deadline";
+  if (&kind == &kDeadline && !request.has_deadline_ns()) return "needs `deadline_ns`";
   if (!generated || (&kind != &kBamboo && &kind != &kElastic)) return "";
   if (!generated->is_replicated())
-    return "recovers from other replicas' copies of the optimizer's state, so needs --zero 0";
+    return "recovers from other replicas' copies of the optimizer's state, so needs `zero` 0";
   return &kind == &kBamboo && generated->profile().stages() == 1 ? "needs a pipeline of several instances" : "";
 }
 
@@ -148,7 +148,8 @@ absl::Status ResolveStrategies(const v1::SpotRequest& request, std::span<const s
   if (request.has_on_demand_after_preemptions()) scenario.most_interruptions = request.on_demand_after_preemptions();
   if (scenario.moves_to_on_demand() && std::ranges::all_of(all, &StrategyKind::rents))
     return BadInput("the ", all[0]->name,
-                    " strategy has its own rule for on-demand, so --on-demand-after does not apply");
+                    " strategy has its own rule for on-demand, so `on_demand_after_wait_ns` and "
+                    "`on_demand_after_preemptions` do not apply");
   return absl::OkStatus();
 }
 
@@ -164,7 +165,7 @@ absl::StatusOr<std::optional<GeneratedJob>> ResolveGenerated(v1::SpotStepSimulat
     const v1::SimulateRequest& step = simulation.simulation();
     const bool lacks_workload = step.has_cluster() && step.workload_case() == v1::SimulateRequest::WORKLOAD_NOT_SET;
     if (!step.has_model() && !simulation.has_spot_price() && !lacks_workload) return std::nullopt;
-    return BadInput("options such as --tp, --cluster and --spot-price go with a generated model",
+    return BadInput("options such as `tp`, `cluster` and `spot_price` go with a generated model",
                     source.model().empty()
                         ? ""
                         : absl::StrCat(", and ", training::FindPreset("models", source.model()).status().message()));
@@ -175,15 +176,15 @@ absl::StatusOr<std::optional<GeneratedJob>> ResolveGenerated(v1::SpotStepSimulat
 
 absl::Status ResolveGoal(const v1::SpotRequest& request, const v1::SpotProfile& profile, Scenario& scenario) {
   const bool has_tokens = request.step_simulation().simulation().model().run().has_tokens();
-  if (has_tokens && request.has_steps()) return BadInput("give --tokens or --steps, not both");
+  if (has_tokens && request.has_steps()) return BadInput("give `tokens` or `steps`, not both");
   if (has_tokens || request.has_steps() || request.to_completion() || request.has_deadline_ns()) {
     const uint64_t steps = request.has_steps() ? request.steps() : profile.steps_to_finish();
     if (steps == 0) {
       return BadInput(request.has_steps()
-                          ? "--steps must be at least 1"
-                          : "the profile has no steps_to_finish, so give the job's length with --steps");
+                          ? "`steps` must be at least 1"
+                          : "the profile has no steps_to_finish, so give the job's length with `steps`");
     }
-    if (steps > kMostSteps) return OverLimit("--steps may be at most ", kMostSteps);
+    if (steps > kMostSteps) return OverLimit("`steps` may be at most ", kMostSteps);
     scenario.steps = static_cast<int64_t>(steps);
   }
   if (request.has_duration_ns() || scenario.steps == kNever) {
@@ -191,7 +192,7 @@ absl::Status ResolveGoal(const v1::SpotRequest& request, const v1::SpotProfile& 
   }
   if (request.has_deadline_ns()) scenario.deadline = request.deadline_ns();
   if (request.has_deadline_ns() && scenario.duration < scenario.deadline) {
-    return BadInput("--duration would end the runs before --deadline");
+    return BadInput("`duration_ns` would end the runs before `deadline_ns`");
   }
   if (request.has_checkpoint_interval_ns()) scenario.checkpoint_interval = request.checkpoint_interval_ns();
   scenario.checkpoints = request.checkpoints() || request.has_checkpoint_interval_ns() || scenario.moves_to_on_demand();
@@ -218,7 +219,7 @@ std::string ProfileLabel(const v1::SpotProfileSource& source, const v1::SpotProf
 }  // namespace
 
 absl::Status CheckSize(const v1::SpotRequest& request) {
-  return request.runs() > kMostRuns ? OverLimit("--runs may be at most ", kMostRuns) : absl::OkStatus();
+  return request.runs() > kMostRuns ? OverLimit("`runs` may be at most ", kMostRuns) : absl::OkStatus();
 }
 
 absl::StatusOr<Scenario> ResolveScenario(const v1::SpotRequest& request, std::span<const std::string> strategies,
@@ -255,7 +256,7 @@ absl::StatusOr<Scenario> ResolveScenario(const v1::SpotRequest& request, std::sp
                          .checkpoints = scenario.checkpoints || !uses(kBamboo)};
   if (generated) {
     if ((needs.spot_price && !profile.has_spot_price_per_hour()) || !profile.has_on_demand_price_per_hour())
-      return BadInput("a generated model needs the dollars for a GPU-hour: --spot-price, and --price for on-demand");
+      return BadInput("a generated model needs the dollars for a GPU-hour: `spot_price`, and `price` for on-demand");
     ASSIGN_OR_RETURN(scenario.simulated_steps, SimulateSteps(*generated, needs, context, profile, warnings));
   } else if (request.has_step_simulation()) {
     ASSIGN_OR_RETURN(scenario.simulated_steps,

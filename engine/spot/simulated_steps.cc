@@ -72,12 +72,12 @@ absl::StatusOr<std::vector<SimulatedStep>> SimulateSizes(RequestFor request_for,
 }
 
 absl::Status CheckStepRequest(const v1::SimulateRequest& request, Warnings& warnings) {
-  if (request.what_if()) warnings.Add("--what-if has no effect on a simulated step time");
-  if (request.seeds() > 0) warnings.Add("--seeds has no effect on a simulated step time");
+  if (request.what_if()) warnings.Add("`what_if` has no effect on a simulated step time");
+  if (request.seeds() > 0) warnings.Add("`seeds` has no effect on a simulated step time");
   if (request.virtual_world() == 0 && request.collective().world() == 0 && !request.dry_run() &&
       !request.has_timeline())
     return absl::OkStatus();
-  return BadInput("--virtual-world, --world, --dry-run and --timeline do not apply to a simulated step time");
+  return BadInput("`virtual_world`, `world`, `dry_run` and `timeline` do not apply to a simulated step time");
 }
 
 }  // namespace

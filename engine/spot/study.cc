@@ -124,7 +124,7 @@ void WarnOfOutcome(const Scenario& scenario, const v1::SpotResult& result, Warni
   if (result.steps() == 0) warnings.Add("no step was finished and kept");
   if (result.has_finished_share() && result.finished_share() < 1) {
     warnings.Add(
-        absl::StrFormat("%.4g%% of the runs reached --duration first, so finish times and costs are lower bounds",
+        absl::StrFormat("%.4g%% of the runs reached `duration_ns` first, so finish times and costs are lower bounds",
                         100 * (1 - result.finished_share())));
   }
   if (Loops(scenario) && result.extrapolated_share() > 0) {

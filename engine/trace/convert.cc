@@ -26,7 +26,7 @@ absl::Status Check(const v1::TraceConvertRequest& request) {
   }
   if (request.force_avg_kernel_ns() >= 0 && request.force_avg_kernel_ns() <= cluster::kLongestOp)
     return absl::OkStatus();
-  return BadInput("--force-avg-kernel-ns must lie between 1 and ", cluster::kLongestOp);
+  return BadInput("`force_avg_kernel_ns` must lie between 1 and ", cluster::kLongestOp);
 }
 
 // Gives all compute one duration, and removes the host's work and the delays, whose dependencies pass on.

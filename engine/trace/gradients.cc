@@ -33,15 +33,20 @@ std::vector<Nanos> TimesOutsideBackward(const Trace& trace) {
   return times;
 }
 
+// The sends and receives, in the order in which they were issued.
+std::vector<const Communication*> MessagesOf(const Trace& trace) {
+  std::vector<const Communication*> messages;
+  for (const Communication& one : trace.communications) {
+    if (one.transfer == Transfer::kSend || one.transfer == Transfer::kReceive) messages.push_back(&one);
+  }
+  return messages;
+}
+
 // Whether the rank's next message is a send of the gradient's size.
-bool IsSentBack(const Trace& trace, const Gradient& gradient) {
-  const auto issued = [](const Communication& one) { return one.issue.value_or(one).start; };
-  const auto later = std::ranges::lower_bound(trace.communications, gradient.start, {}, issued);
-  const auto end = trace.communications.end();
-  const auto next = std::ranges::find_if(later, end, [](const Communication& one) {
-    return one.transfer == Transfer::kSend || one.transfer == Transfer::kReceive;
-  });
-  return next != end && next->transfer == Transfer::kSend && next->facts.input_bytes == gradient.bytes;
+bool IsSentBack(const std::vector<const Communication*>& messages, const Gradient& gradient) {
+  const auto issued = [](const Communication* one) { return one->issue.value_or(*one).start; };
+  const auto next = std::ranges::lower_bound(messages, gradient.start, {}, issued);
+  return next != messages.end() && (*next)->transfer == Transfer::kSend && (*next)->facts.input_bytes == gradient.bytes;
 }
 
 }  // namespace
@@ -67,6 +72,7 @@ std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::v
     if (update < updates.size() && StepOf(steps, gradient.start))
       passes[update][std::ranges::upper_bound(outside, gradient.start) - outside.begin()].push_back(gradient);
   }
+  const std::vector<const Communication*> messages = MessagesOf(trace);
   std::vector<GradientBucket> buckets;
   for (const auto& [update, of_update] : passes) {
     std::vector<Gradient> last = of_update.rbegin()->second;
@@ -74,8 +80,8 @@ std::vector<GradientBucket> FindGradientBuckets(const Trace& trace, const std::v
       if (!std::ranges::equal(pass, last, {}, &Gradient::bytes, &Gradient::bytes)) return {};
     }
     // The input of a pipeline's stage accumulates a gradient too, which is sent back and not reduced.
-    const auto of_input =
-        std::find_if(last.rbegin(), last.rend(), [&](const Gradient& gradient) { return IsSentBack(trace, gradient); });
+    const auto of_input = std::find_if(last.rbegin(), last.rend(),
+                                       [&](const Gradient& gradient) { return IsSentBack(messages, gradient); });
     if (of_input != last.rend()) last.erase(std::prev(of_input.base()));
     Bytes room = kFirstBucket;
     Bytes held = 0;

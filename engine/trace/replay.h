@@ -47,7 +47,7 @@ absl::StatusOr<Replay> ReadReplay(const v1::KinetoTraces& request, const JobCont
 
 absl::StatusOr<Replay> ReplayOf(Run run, const JobContext& context, Warnings& warnings);
 
-// An error unless every collective has a size. `need` says what for: "--comm-scale".
+// An error unless every collective has a size. `need` says what for: "`comm_scale`".
 absl::Status RequireSizes(const Replay& replay, std::string_view need, Warnings& warnings);
 
 }  // namespace orrery::trace

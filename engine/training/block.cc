@@ -287,7 +287,7 @@ absl::StatusOr<Blocks> MakeBlocks(const Recipe& recipe, double comm_scale) {
   const Layout& layout = recipe.layout;
   if (recipe.hardware.Peak(layout.precision) == 0) {
     const std::string_view name = NameIn(kPrecisionNames, layout.precision);
-    return BadInput("--precision ", name, ": the GPUs of ", recipe.hardware.name,
+    return BadInput("`precision` ", name, ": the GPUs of ", recipe.hardware.name,
                     " do not have it; a cluster file says that they do with ", name, "_tflops");
   }
   PieceMaker maker(recipe, comm_scale);

@@ -59,7 +59,7 @@ absl::StatusOr<Framework> ReadFramework(const v1::FrameworkSource& source, const
   if (!source.has_preset() && calibration != nullptr && !calibration->framework_text().empty())
     return ParseFramework(calibration->framework(), calibration->framework_text());
   ASSIGN_OR_RETURN(const Preset preset,
-                   At("--framework", FindPreset("frameworks", source.has_preset() ? source.preset() : "megatron")));
+                   At("`framework`", FindPreset("frameworks", source.has_preset() ? source.preset() : "megatron")));
   return ParseFramework(preset.name, preset.text);
 }
 

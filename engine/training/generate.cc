@@ -18,7 +18,7 @@ constexpr uint64_t kMostNodes = 100'000'000;
 
 absl::StatusOr<v1::GenerateResult> Generate(const v1::GenerateRequest& request, const JobContext& context) {
   const v1::TrainingWorkload& given = request.run().model();
-  if (given.has_run()) return BadInput("the files hold one step, so --tokens and its options do not apply");
+  if (given.has_run()) return BadInput("the files hold one step, so `tokens` and its options do not apply");
   Warnings warnings;
   ASSIGN_OR_RETURN(const Setup setup, ReadSetup(request.run(), context.files, warnings));
   ASSIGN_OR_RETURN(const Layout layout, ResolveLayout(given.layout(), setup.model, setup.framework));

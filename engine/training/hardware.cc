@@ -101,7 +101,7 @@ absl::StatusOr<Hardware> ReadDescription(const v1::ClusterSource& source, const 
     return hardware;
   }
   ASSIGN_OR_RETURN(const Preset preset,
-                   At("--cluster", FindPreset("clusters", source.has_preset() ? source.preset() : kDefaultCluster)));
+                   At("`cluster`", FindPreset("clusters", source.has_preset() ? source.preset() : kDefaultCluster)));
   return ParseHardware(preset.name, preset.text);
 }
 
@@ -130,7 +130,7 @@ absl::StatusOr<Hardware> ReadHardware(const v1::ClusterSource& source, const v1:
   for (const std::string& doubt : hardware.doubts)
     warnings.Add(source.has_file() ? source.file().name() : hardware.name, ": ", doubt);
   if (source.has_host_bits_per_second()) {
-    ASSIGN_OR_RETURN(const double rate, At("--host-bandwidth, in bits a second",
+    ASSIGN_OR_RETURN(const double rate, At("`host_bits_per_second`, in bits a second",
                                            CheckRange(source.host_bits_per_second(), kSlowestRate, kFastestRate)));
     hardware.has_other_host_rate = hardware.host_network_rate != rate / kBitsPerSecond;
     hardware.host_network_rate = rate / kBitsPerSecond;

@@ -51,22 +51,22 @@ absl::Status ResolveGroups(const v1::Layout& given, Layout& layout) {
 }
 
 absl::Status ResolveChoices(const v1::Layout& given, Layout& layout) {
-  RETURN_IF_ERROR(ReadChoice("--recompute", given.recompute(), kRecomputeNames, layout.recompute));
-  RETURN_IF_ERROR(ReadChoice("--schedule", given.schedule(), kScheduleNames, layout.schedule));
-  RETURN_IF_ERROR(ReadChoice("--precision", given.precision(), kPrecisionNames, layout.precision));
-  RETURN_IF_ERROR(ReadChoice("--dispatcher", given.dispatcher(), kDispatcherNames, layout.dispatcher));
-  RETURN_IF_ERROR(ReadChoice("--cp-comm", given.cp_comm(), kContextExchangeNames, layout.context_exchange));
-  RETURN_IF_ERROR(ReadChoice("--loss", given.loss(), kLossNames, layout.loss));
+  RETURN_IF_ERROR(ReadChoice("`recompute`", given.recompute(), kRecomputeNames, layout.recompute));
+  RETURN_IF_ERROR(ReadChoice("`schedule`", given.schedule(), kScheduleNames, layout.schedule));
+  RETURN_IF_ERROR(ReadChoice("`precision`", given.precision(), kPrecisionNames, layout.precision));
+  RETURN_IF_ERROR(ReadChoice("`dispatcher`", given.dispatcher(), kDispatcherNames, layout.dispatcher));
+  RETURN_IF_ERROR(ReadChoice("`cp_comm`", given.cp_comm(), kContextExchangeNames, layout.context_exchange));
+  RETURN_IF_ERROR(ReadChoice("`loss`", given.loss(), kLossNames, layout.loss));
   for (const std::string_view name :
        absl::StrSplit(given.recompute_modules(), absl::ByAnyChar(", "), absl::SkipEmpty())) {
     absl::StatusOr<int> bit = ParseName<int>(name, kMegatronModuleNames);
     if (!bit.ok()) bit = ParseName<int>(name, kModuleNames);
-    RETURN_IF_ERROR(At("--recompute-modules", bit.status()));
+    RETURN_IF_ERROR(At("`recompute_modules`", bit.status()));
     if (layout.recompute != Recompute::kFull) layout.recomputed |= 1 << *bit;
   }
-  if (given.zero() > 3) return BadInput("--zero: ", given.zero(), " is not 0, 1, 2 or 3");
-  if (given.mtp() > kMostPredictions) return OverLimit("--mtp may be at most ", kMostPredictions);
-  if (given.lora_rank() > kLargestLoraRank) return OverLimit("--lora-rank may be at most ", kLargestLoraRank);
+  if (given.zero() > 3) return BadInput("`zero`: ", given.zero(), " is not 0, 1, 2 or 3");
+  if (given.mtp() > kMostPredictions) return OverLimit("`mtp` may be at most ", kMostPredictions);
+  if (given.lora_rank() > kLargestLoraRank) return OverLimit("`lora_rank` may be at most ", kLargestLoraRank);
   layout.zero = given.zero();
   layout.lora_rank = given.lora_rank();
   layout.offload = given.offload_optimizer();
@@ -75,17 +75,17 @@ absl::Status ResolveChoices(const v1::Layout& given, Layout& layout) {
 
 // Keys and values are repeated where there are more ranks than heads of them.
 absl::Status CheckHeads(const Model& model, const Layout& layout) {
-  RETURN_IF_ERROR(Divides("--cp", layout.cp, model.sequence, "tokens of a sequence"));
+  RETURN_IF_ERROR(Divides("`cp`", layout.cp, model.sequence, "tokens of a sequence"));
   const int64_t ranks = int64_t{layout.tp} * layout.cp;
   for (const Layer& layer : model.kinds) {
     if (layer.recurrence) RETURN_IF_ERROR(Divides("tp x cp =", ranks, layer.recurrence->heads, "recurrent heads"));
     if (!layer.attention) continue;
     const Attention& attention = *layer.attention;
-    RETURN_IF_ERROR(Divides("--tp", layout.tp, attention.heads, "attention heads"));
+    RETURN_IF_ERROR(Divides("`tp`", layout.tp, attention.heads, "attention heads"));
     if (layout.tp % attention.kv_heads != 0)
-      RETURN_IF_ERROR(Divides("--tp", layout.tp, attention.kv_heads, "key/value heads"));
+      RETURN_IF_ERROR(Divides("`tp`", layout.tp, attention.kv_heads, "key/value heads"));
     if (layout.context_exchange == ContextExchange::kAllToAll)
-      RETURN_IF_ERROR(At("--cp-comm a2a", Divides("tp x cp =", ranks, attention.heads, "attention heads")));
+      RETURN_IF_ERROR(At("`cp_comm` a2a", Divides("tp x cp =", ranks, attention.heads, "attention heads")));
   }
   return absl::OkStatus();
 }
@@ -94,13 +94,13 @@ absl::Status ResolveExperts(const v1::Layout& given, const Model& model, Layout&
   layout.ep = std::max(given.ep(), 1U);
   const Experts* experts = model.experts();
   if (experts == nullptr)
-    return layout.ep > 1 ? BadInput("--ep needs experts, and ", model.name, " has none") : absl::OkStatus();
-  RETURN_IF_ERROR(Divides("--ep", layout.ep, experts->count, "experts"));
-  RETURN_IF_ERROR(Divides("--ep", layout.ep, layout.stage_size(), "GPUs of a stage"));
+    return layout.ep > 1 ? BadInput("`ep` needs experts, and ", model.name, " has none") : absl::OkStatus();
+  RETURN_IF_ERROR(Divides("`ep`", layout.ep, experts->count, "experts"));
+  RETURN_IF_ERROR(Divides("`ep`", layout.ep, layout.stage_size(), "GPUs of a stage"));
   layout.etp = given.etp() > 0 ? given.etp() : std::gcd(layout.tp, layout.stage_size() / layout.ep);
   RETURN_IF_ERROR(Divides("ep x etp =", int64_t{layout.ep} * layout.etp, layout.stage_size(), "GPUs of a stage"));
   if (given.expert_imbalance() == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const double imbalance, At("--expert-imbalance", CheckRange(given.expert_imbalance(), 1, 1e3)));
+  ASSIGN_OR_RETURN(const double imbalance, At("`expert_imbalance`", CheckRange(given.expert_imbalance(), 1, 1e3)));
   layout.expert_imbalance = std::min<double>(imbalance, layout.ep);
   return absl::OkStatus();
 }
@@ -113,8 +113,8 @@ absl::Status ResolveBatch(const v1::Layout& given, const Model& model, Layout& l
     return OverLimit("a batch may have at most ", kLargestBatch, " sequences");
   }
   if (given.global_batch() % round != 0) {
-    return BadInput("--global-batch ", given.global_batch(), " is not a multiple of --micro-batch ", layout.micro_batch,
-                    " x --dp ", layout.dp);
+    return BadInput("`global_batch` ", given.global_batch(), " is not a multiple of `micro_batch` ", layout.micro_batch,
+                    " x `dp` ", layout.dp);
   }
   layout.micro_batches = given.global_batch() > 0 ? given.global_batch() / round : fewest;
   if (layout.micro_batches <= kMostLayerPasses / (model.layers() + 2)) return absl::OkStatus();
@@ -128,24 +128,24 @@ absl::Status ResolveChunks(const v1::Layout& given, const Model& model, Layout& 
   // The embeddings fill a chunk each, and a few chunks may stay empty.
   const auto fillers = static_cast<uint64_t>(model.layers()) + 2;
   if (layout.pp > fillers || uint64_t{layout.pp} * (layout.interleave - 1) >= fillers) {
-    return BadInput("--pp ", layout.pp, " x --interleave ", layout.interleave, " makes more chunks than the ",
+    return BadInput("`pp` ", layout.pp, " x `interleave` ", layout.interleave, " makes more chunks than the ",
                     Counted(model.layers(), "layer"), " and the two embeddings can fill");
   }
   if (dual && (layout.pp == 1 || layout.interleave != 2 || layout.micro_batches < 2 * layout.pp)) {
-    return BadInput("--schedule dualpipe needs --pp above 1, two chunks on each stage, and at least 2 x pp ",
+    return BadInput("`schedule` dualpipe needs `pp` above 1, two chunks on each stage, and at least 2 x pp ",
                     "micro-batches on a replica");
   }
-  if (layout.interleave > 1 && layout.pp == 1) return BadInput("--interleave needs --pp above 1");
+  if (layout.interleave > 1 && layout.pp == 1) return BadInput("`interleave` needs `pp` above 1");
   if (layout.interleave > 1 && !dual)
-    RETURN_IF_ERROR(At("--interleave", Divides("--pp", layout.pp, layout.micro_batches, "micro-batches of a replica")));
+    RETURN_IF_ERROR(At("`interleave`", Divides("`pp`", layout.pp, layout.micro_batches, "micro-batches of a replica")));
   if (given.stage_layers().empty()) return absl::OkStatus();
   for (const std::string_view item : absl::StrSplit(given.stage_layers(), absl::ByAnyChar(", "), absl::SkipEmpty())) {
-    ASSIGN_OR_RETURN(const int64_t layers, At("--stage-layers", ParseWhole(item, 0, model.layers())));
+    ASSIGN_OR_RETURN(const int64_t layers, At("`stage_layers`", ParseWhole(item, 0, model.layers())));
     layout.chunk_layers.push_back(static_cast<uint32_t>(layers));
   }
   const int64_t sum = std::accumulate(layout.chunk_layers.begin(), layout.chunk_layers.end(), int64_t{0});
   if (layout.chunk_layers.size() == layout.chunks() && sum == model.layers()) return absl::OkStatus();
-  return BadInput("--stage-layers gives ", Counted(sum, "layer"), " in ", Counted(layout.chunk_layers.size(), "chunk"),
+  return BadInput("`stage_layers` gives ", Counted(sum, "layer"), " in ", Counted(layout.chunk_layers.size(), "chunk"),
                   ", and there are ", model.layers(), " in ", layout.chunks());
 }
 

@@ -303,7 +303,7 @@ std::string TypeOf(const Value& config) {
 }  // namespace
 
 absl::StatusOr<Model> ParseConfig(std::string_view file, std::string_view text, Warnings& warnings) {
-  constexpr std::string_view kOtherWay = "; describe a model like it with --transformer hidden=,heads=,layers=,...";
+  constexpr std::string_view kOtherWay = "; describe a model like it with `dimensions` hidden=,heads=,layers=,...";
   ASSIGN_OR_RETURN(const Value root, ParseJsonObject(file, text));
   const Value* language = root.Find("text_config");
   const bool nested = language != nullptr && language->kind == Value::Kind::kMap;

@@ -79,12 +79,12 @@ absl::StatusOr<Model> ModelOf(const Dimensions& given) {
 }
 
 absl::StatusOr<Model> ReadShape(const v1::TrainingWorkload& workload, FileSource& files, Warnings& warnings) {
-  if (workload.has_dimensions()) return At("--transformer", ParseDimensions(workload.dimensions()));
+  if (workload.has_dimensions()) return At("`dimensions`", ParseDimensions(workload.dimensions()));
   if (workload.has_config()) {
     ASSIGN_OR_RETURN(const std::string text, ReadText(files, workload.config()));
     return ParseConfig(workload.config().name(), text, warnings);
   }
-  ASSIGN_OR_RETURN(const Preset preset, At("--model", FindPreset("models", workload.preset())));
+  ASSIGN_OR_RETURN(const Preset preset, At("`model`", FindPreset("models", workload.preset())));
   return ParseConfig(preset.name, preset.text, warnings);
 }
 
@@ -141,19 +141,20 @@ absl::StatusOr<Model> ParseDimensions(std::string_view text) {
 
 absl::StatusOr<Model> ReadModel(const v1::TrainingWorkload& workload, FileSource& files, Warnings& warnings) {
   ASSIGN_OR_RETURN(Model model, ReadShape(workload, files, warnings));
-  if (workload.sequence_length() > kLongestSequence) return OverLimit("--seq-len may be at most ", kLongestSequence);
+  if (workload.sequence_length() > kLongestSequence)
+    return OverLimit("`sequence_length` may be at most ", kLongestSequence);
   if (workload.sequence_length() > 0) {
     model.sequence = workload.sequence_length();
   } else if (!workload.has_dimensions() && model.sequence > kLongestDefaultSequence) {
     warnings.Add(model.name, " allows ", model.sequence, " tokens in a sequence; ", kLongestDefaultSequence,
-                 " are simulated unless --seq-len says otherwise");
+                 " are simulated unless `sequence_length` says otherwise");
     model.sequence = kLongestDefaultSequence;
   }
   if (model.learnt_positions > 0) model.learnt_positions = std::max(model.learnt_positions, model.sequence);
   if (workload.attention().empty()) return model;
   model.flash_attention = SameName(workload.attention(), "flash");
   if (!model.flash_attention && !SameName(workload.attention(), "standard")) {
-    return BadInput("--attention: ", Quoted(workload.attention()), " is not flash or standard");
+    return BadInput("`attention`: ", Quoted(workload.attention()), " is not flash or standard");
   }
   return model;
 }

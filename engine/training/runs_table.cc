@@ -67,7 +67,7 @@ class RunReader {
       v1::Layout given = workload.layout();
       if (!time.recompute.empty()) given.set_recompute(time.recompute);
       if (time.recompute == "selective" && !given.has_sequence_parallel()) given.set_sequence_parallel(true);
-      if (given.recompute().empty()) warnings_.Add("runs that do not say `recompute` are taken to have none");
+      if (given.recompute().empty()) warnings_.Add("runs that do not say 'recompute' are taken to have none");
       ASSIGN_OR_RETURN(run.layout, At(table_.Place(row), ResolveLayout(given, model, framework_)));
       run.step_ns = value * time.ns;
       runs.push_back(run);

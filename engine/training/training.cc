@@ -22,30 +22,30 @@ void WarnOfChoices(const v1::TrainingWorkload& workload, const Recipe& recipe, c
   const bool dense = model.experts() == nullptr;
   const Modules present = dense ? ~kMoeModule : ~0;
   const std::tuple<bool, std::string_view, std::string_view> idle[] = {
-      {given.sequence_parallel() && layout.tp == 1, "--sequence-parallel", "it needs --tp above 1"},
+      {given.sequence_parallel() && layout.tp == 1, "`sequence_parallel`", "it needs `tp` above 1"},
       {layout.recompute == Recompute::kSelective && model.flash_attention && layout.recomputed == 0,
-       "--recompute selective", "flash attention keeps no scores"},
-      {!given.recompute_modules().empty() && (layout.recomputed & present) == 0, "--recompute-modules",
+       "`recompute` selective", "flash attention keeps no scores"},
+      {!given.recompute_modules().empty() && (layout.recomputed & present) == 0, "`recompute_modules`",
        layout.recompute == Recompute::kFull ? "whole layers are recomputed" : "the model has no such module"},
-      {given.zero() > 0 && alone, "--zero", "there is one replica"},
-      {given.has_overlap() && alone, "--overlap", "there is one replica"},
-      {layout.schedule != PipelineSchedule::k1F1B && layout.micro_batches == 1 && layout.pp == 1, "--schedule",
+      {given.zero() > 0 && alone, "`zero`", "there is one replica"},
+      {given.has_overlap() && alone, "`overlap`", "there is one replica"},
+      {layout.schedule != PipelineSchedule::k1F1B && layout.micro_batches == 1 && layout.pp == 1, "`schedule`",
        "there is one micro-batch and one stage"},
-      {given.tp_overlap() && !layout.tp_overlap, "--tp-overlap", "it needs --tp above 1 and sequence parallelism"},
-      {given.pp_overlap() && layout.pp == 1, "--pp-overlap", "there is one stage"},
-      {given.ep_overlap() && !layout.ep_overlap, "--ep-overlap",
-       "it needs --ep above 1, several micro-batches, and the schedule 1f1b or dualpipe"},
+      {given.tp_overlap() && !layout.tp_overlap, "`tp_overlap`", "it needs `tp` above 1 and sequence parallelism"},
+      {given.pp_overlap() && layout.pp == 1, "`pp_overlap`", "there is one stage"},
+      {given.ep_overlap() && !layout.ep_overlap, "`ep_overlap`",
+       "it needs `ep` above 1, several micro-batches, and the schedule 1f1b or dualpipe"},
       {!given.dispatcher().empty() && !SameName(given.dispatcher(), NameIn(kDispatcherNames, layout.dispatcher)),
-       "--dispatcher", "it needs --ep above 1"},
-      {given.expert_imbalance() > 1 && layout.ep == 1, "--expert-imbalance", "it needs --ep above 1"},
-      {given.etp() > 1 && dense, "--etp", "the model has no experts"},
+       "`dispatcher`", "it needs `ep` above 1"},
+      {given.expert_imbalance() > 1 && layout.ep == 1, "`expert_imbalance`", "it needs `ep` above 1"},
+      {given.etp() > 1 && dense, "`etp`", "the model has no experts"},
       {!given.cp_comm().empty() && !SameName(given.cp_comm(), NameIn(kContextExchangeNames, layout.context_exchange)),
-       "--cp-comm", "it needs --cp above 1"},
+       "`cp_comm`", "it needs `cp` above 1"},
       {!run.has_tokens() && run.ByteSizeLong() > 0, "a price or a time of failures or checkpoints",
-       "it needs --tokens"},
+       "it needs `tokens`"},
       {run.has_tokens() && !run.has_gpu_mtbf_ns() && (run.has_checkpoint_ns() || run.has_restart_ns()),
-       "--checkpoint-time or --restart-time", "without --gpu-mtbf nothing fails"},
-      {hardware.has_other_host_rate && layout.world() <= hardware.domain_gpus, "--host-bandwidth",
+       "`checkpoint_ns` or `restart_ns`", "without `gpu_mtbf_ns` nothing fails"},
+      {hardware.has_other_host_rate && layout.world() <= hardware.domain_gpus, "`host_bits_per_second`",
        "all GPUs are in one host or NVLink domain"}};
   for (const auto& [applies, flag, reason] : idle) {
     if (applies) warnings.Add(flag, " has no effect: ", reason);
@@ -70,7 +70,7 @@ absl::StatusOr<Hardware> HardwareOf(const v1::SimulateRequest& request, FileSour
     warnings.Add("the calibration was fitted on ", calibration->cluster(), ", and may not hold on ", hardware.name);
   }
   if (calibration == nullptr && hardware.is_default) {
-    warnings.Add("no --cluster is given, so it is ", kDefaultCluster);
+    warnings.Add("no `cluster` is given, so it is ", kDefaultCluster);
   }
   return hardware;
 }
@@ -89,7 +89,7 @@ absl::StatusOr<Setup> ReadSetup(const v1::TrainingWorkload& workload, Hardware h
 }
 
 absl::StatusOr<Setup> ReadSetup(const v1::SimulateRequest& request, FileSource& files, Warnings& warnings) {
-  if (!request.has_model()) return BadInput("give a model: --model NAME_OR_CONFIG, or --transformer DIMENSIONS");
+  if (!request.has_model()) return BadInput("give a model: `model` NAME_OR_CONFIG, or `dimensions` DIMENSIONS");
   v1::SimulateRequest rest = request;
   rest.clear_model();
   rest.clear_cluster();

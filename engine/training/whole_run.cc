@@ -13,12 +13,12 @@ namespace orrery::training {
 
 absl::Status CheckRun(const v1::TrainingRun& run) {
   constexpr auto kLongestDelay = static_cast<double>(spot::kLongestDelay);
-  if (run.has_tokens()) RETURN_IF_ERROR(At("--tokens", CheckRange(run.tokens(), 1, 1e18).status()));
-  RETURN_IF_ERROR(At("--price", CheckRange(run.price(), 0, 1e6).status()));
+  if (run.has_tokens()) RETURN_IF_ERROR(At("`tokens`", CheckRange(run.tokens(), 1, 1e18).status()));
+  RETURN_IF_ERROR(At("`price`", CheckRange(run.price(), 0, 1e6).status()));
   if (run.has_gpu_mtbf_ns())
-    RETURN_IF_ERROR(At("--gpu-mtbf, in ns", CheckRange(run.gpu_mtbf_ns(), 1e9, 1e21).status()));
-  RETURN_IF_ERROR(At("--checkpoint-time, in ns", CheckRange(run.checkpoint_ns(), 0, kLongestDelay).status()));
-  return At("--restart-time, in ns", CheckRange(run.restart_ns(), 0, kLongestDelay).status());
+    RETURN_IF_ERROR(At("`gpu_mtbf_ns`, in ns", CheckRange(run.gpu_mtbf_ns(), 1e9, 1e21).status()));
+  RETURN_IF_ERROR(At("`checkpoint_ns`, in ns", CheckRange(run.checkpoint_ns(), 0, kLongestDelay).status()));
+  return At("`restart_ns`, in ns", CheckRange(run.restart_ns(), 0, kLongestDelay).status());
 }
 
 int64_t StepsOf(const v1::TrainingRun& run, const Model& model, uint32_t global_batch) {
@@ -46,7 +46,7 @@ absl::StatusOr<v1::RunFigures> DescribeRun(const v1::TrainingRun& run, const Rec
                                .save_ns = run.has_checkpoint_ns() ? run.checkpoint_ns() : storage_ns,
                                .restart_ns = run.has_restart_ns() ? run.restart_ns() : kUsualRestartNs + storage_ns,
                                .between_failures_ns = run.gpu_mtbf_ns() / gpus};
-    ASSIGN_OR_RETURN(const spot::Losses losses, At("with --gpu-mtbf", ExpectedLosses(job, stop)));
+    ASSIGN_OR_RETURN(const spot::Losses losses, At("with `gpu_mtbf_ns`", ExpectedLosses(job, stop)));
     figures.set_failures(losses.failures);
     figures.set_checkpoint_interval_s(losses.interval_ns / 1e9);
     figures.set_checkpoint_s(job.save_ns / 1e9);

@@ -23,6 +23,7 @@ struct Attempt {
   Confinement confinement;
   std::stop_token stop;
   Progress progress;
+  Announce announce;
 };
 
 // What the server offers to all jobs.

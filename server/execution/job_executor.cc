@@ -128,6 +128,7 @@ absl::Status JobExecutor::Run(const Attempt& attempt) try {
                               .artifacts = artifacts,
                               .stop = attempt.stop,
                               .progress = attempt.progress,
+                              .announce = attempt.announce,
                               .threads = AvailableCores()};
   const Execution execution{site_, attempt, request, context};
   ASSIGN_OR_RETURN(const std::string result, kind->run ? kind->run(execution) : execution.ComputeAndStore());

@@ -79,7 +79,7 @@ absl::Status RunAndRecord(const JobKinds& kinds, const Path& folder, const std::
                  allowed_roots);
   FolderArtifacts artifacts(folder);
   JobContext context = {.files = files, .artifacts = artifacts, .threads = AvailableCores()};
-  if (progress_fd >= 0) context.progress = ReportThrough(progress_fd);
+  if (progress_fd >= 0) ReportThrough(progress_fd, context);
   ASSIGN_OR_RETURN(const JobKind* const kind, KindIn(kinds, request));
   const absl::StatusOr<std::string> result = Computed(kind->compute, request, context);
   if (IsShortage(result.status())) return result.status();
@@ -116,7 +116,7 @@ absl::StatusOr<std::string> RunChild(const Path& folder, absl::FunctionRef<absl:
                                      const Confinement& confinement, const JobContext& context) {
   for (const char* earlier : {kResultFile, kErrorFile, "artifacts"}) RemoveTree(folder / earlier);
   ASSIGN_OR_RETURN(const StartedChild child, start());
-  ASSIGN_OR_RETURN(const int wait_status, AwaitReportingChild(child, context.stop, context.progress, confinement));
+  ASSIGN_OR_RETURN(const int wait_status, AwaitReportingChild(child, context, confinement));
   if (WIFSIGNALED(wait_status)) {
     return absl::InternalError(absl::StrCat("the job ran in a process of its own, which ", DescribeExit(wait_status),
                                             ". It may need more memory than there is, or have hit a fault in Orrery"));

@@ -23,11 +23,12 @@ namespace orrery::server {
 namespace {
 
 constexpr std::chrono::milliseconds kMemoryInterval{20};
+constexpr std::string_view kPlanWord = "plan";
 
 // A pipe takes a write this short in one piece, so lines of different threads never mix.
-void WriteProgressLine(int fd, std::string_view stage, double fraction) {
-  constexpr size_t kLongestStage = 400;
-  WriteAll(fd, absl::StrCat(fraction, " ", stage.substr(0, kLongestStage), "\n"), "progress").IgnoreError();
+void WriteProgressLine(int fd, const absl::AlphaNum& first_word, std::string_view text) {
+  constexpr size_t kLongestText = 400;
+  WriteAll(fd, absl::StrCat(first_word, " ", text.substr(0, kLongestText), "\n"), "progress").IgnoreError();
 }
 
 // The number after `field` in a file of /proc; 0 if there is none.
@@ -53,7 +54,7 @@ bool LowerPriority(pid_t child, int niceness) {
 }
 
 // Calls `tick` at every kMemoryInterval, and returns when the child closes its end.
-void Relay(int fd, const Progress& progress, const std::function<void()>& tick) {
+void Relay(int fd, const Progress& progress, const Announce& announce, const std::function<void()>& tick) {
   std::string pending;
   std::array<char, 4096> buffer;
   for (auto last_tick = std::chrono::steady_clock::now();;) {
@@ -66,20 +67,19 @@ void Relay(int fd, const Progress& progress, const std::function<void()>& tick) 
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return;
     pending.append(buffer.data(), count);
-    TakeProgressLines(pending, progress);
+    TakeProgressLines(pending, progress, announce);
   }
 }
 
 }  // namespace
 
-void TakeProgressLines(std::string& pending, const Progress& progress) {
+void TakeProgressLines(std::string& pending, const Progress& progress, const Announce& announce) {
   for (size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
     const std::string_view line(pending.data(), end);
     const size_t space = line.find(' ');
-    double fraction = 0;
-    if (space != std::string_view::npos && absl::SimpleAtod(line.substr(0, space), &fraction)) {
-      progress(line.substr(space + 1), fraction);
-    }
+    if (space == std::string_view::npos) continue;
+    if (line.substr(0, space) == kPlanWord) announce(line.substr(space + 1));
+    if (double done = 0; absl::SimpleAtod(line.substr(0, space), &done)) progress(line.substr(space + 1), done);
   }
 }
 
@@ -93,8 +93,8 @@ absl::StatusOr<StartedChild> StartReportingChild(const std::vector<std::string>&
   return StartedChild{child, std::move(input.write), std::move(progress.read)};
 }
 
-absl::StatusOr<int> AwaitReportingChild(const StartedChild& started, const std::stop_token& stop,
-                                        const Progress& progress, const Confinement& confinement) {
+absl::StatusOr<int> AwaitReportingChild(const StartedChild& started, const JobContext& context,
+                                        const Confinement& confinement) {
   const pid_t child = started.pid;
   const int64_t earlier_oom_kills = OomKills();
   bool lowered = LowerPriority(child, confinement.niceness);
@@ -111,15 +111,15 @@ absl::StatusOr<int> AwaitReportingChild(const StartedChild& started, const std::
   };
   std::string last_stage;
   const auto relay = [&](std::string_view stage, double fraction) {
-    if (fraction >= 0) progress(stage, fraction);
+    if (fraction >= 0) context.progress(stage, fraction);
     last_stage = stage;
   };
   {
-    const std::stop_callback on_stop(stop, [child] { kill(child, SIGKILL); });
-    Relay(started.progress.get(), relay, tick);
+    const std::stop_callback on_stop(context.stop, [child] { kill(child, SIGKILL); });
+    Relay(started.progress.get(), relay, context.announce, tick);
   }
   const int wait_status = Reap(child);
-  if (stop.stop_requested()) return absl::CancelledError("stopped");
+  if (context.stop.stop_requested()) return absl::CancelledError("stopped");
   if (peak > confinement.memory) return confinement.past_memory;
   if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == EX_TEMPFAIL) return Shortage(last_stage);
   // One that held much of the memory itself would only be killed again.
@@ -134,18 +134,19 @@ Bytes MemoryOf(std::string_view process, std::string_view field) {
   return ProcField(absl::StrCat("/proc/", process, "/status"), field) * kKiB;
 }
 
-Progress ReportThrough(int fd) {
+void ReportThrough(int fd, JobContext& context) {
   std::thread([fd] {
     pollfd end = {.fd = fd, .events = 0};
     while (poll(&end, 1, -1) <= 0) {
     }
     _exit(1);
   }).detach();
-  return [fd](std::string_view stage, double fraction) { WriteProgressLine(fd, stage, fraction); };
+  context.progress = [fd](std::string_view stage, double fraction) { WriteProgressLine(fd, fraction, stage); };
+  context.announce = [fd](std::string_view plan) { WriteProgressLine(fd, kPlanWord, plan); };
 }
 
 void ExitForShortage(int fd, const absl::Status& shortage) {
-  WriteProgressLine(fd, shortage.message(), -1);
+  WriteProgressLine(fd, -1, shortage.message());
   _exit(EX_TEMPFAIL);
 }
 

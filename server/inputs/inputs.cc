@@ -11,6 +11,7 @@
 #include "base/wire/messages.h"
 #include "orrery/v1/jobs.pb.h"
 #include "server/inputs/earlier_jobs.h"
+#include "server/inputs/graph_files.h"
 #include "server/inputs/named_sources.h"
 #include "server/inputs/references.h"
 #include "server/inputs/simulate_inputs.h"
@@ -37,6 +38,7 @@ class Completer {
   absl::Status Run(v1::JobRequest& request) {
     RETURN_IF_ERROR(options::ApplyOptions(request, notes_));
     if (request.has_calibrate_runs()) RETURN_IF_ERROR(AddConfigReferences(user_, *request.mutable_calibrate_runs()));
+    if (request.has_gnn_import()) RETURN_IF_ERROR(AddGraphFiles(user_, *request.mutable_gnn_import()));
     if (request.validate().has_path()) AddPrediction(*request.mutable_validate());
     if (request.sweep().vary().empty() && request.sweep().command().empty())
       return AddFiles(request, /*compares=*/request.has_simulate());

@@ -31,7 +31,7 @@ absl::StatusOr<std::optional<Path>> ConfigOf(UserFiles& user, const std::string&
   if (!NamesFile(user, value)) return std::nullopt;
   if (std::ranges::count(value, '/') == 1 && !value.ends_with(".json") && !value.starts_with('/') &&
       !user.Exists(value))
-    return BadInput("--model: ", Quoted(value), " is no file; nothing is downloaded, so pass its config.json");
+    return BadInput("`model`: ", Quoted(value), " is no file; nothing is downloaded, so pass its config.json");
   return value;
 }
 
@@ -62,9 +62,9 @@ absl::Status AddNamedFiles(UserFiles& user, google::protobuf::Message& request) 
     ASSIGN_OR_RETURN(const std::optional<Path> config, ConfigOf(user, spot->profile().model()));
     if (!config) continue;
     v1::SimulateRequest& simulation = *spot->mutable_step_simulation()->mutable_simulation();
-    if (simulation.model().has_dimensions()) return BadInput("give --model or --transformer, not both");
+    if (simulation.model().has_dimensions()) return BadInput("give `model` or `dimensions`, not both");
     if (!simulation.has_model() && simulation.workload_case() != v1::SimulateRequest::WORKLOAD_NOT_SET)
-      return BadInput("--model names a generated model, and --simulate-step gives another workload");
+      return BadInput("`model` names a generated model, and `step_simulation` gives another workload");
     *simulation.mutable_model()->mutable_config() = FileAt(*config);
     spot->mutable_profile()->clear_model();
   }

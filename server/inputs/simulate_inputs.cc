@@ -75,11 +75,11 @@ void AddDefaultFiles(UserFiles& user, const v1::WorkloadPath& recorded, v1::Simu
     notes.push_back(absl::StrCat("using ", flag, " ", path));
     *(request.*field)() = FileAt(path);
   };
-  add(request.has_system() || recorded.no_default_system(), "--system", kDefaultSystem,
+  add(request.has_system() || recorded.no_default_system(), "`system`", kDefaultSystem,
       &v1::SimulateRequest::mutable_system);
-  add(request.has_remote_memory() || recorded.no_default_remote_memory(), "--remote", kDefaultRemoteMemory,
+  add(request.has_remote_memory() || recorded.no_default_remote_memory(), "`remote_memory`", kDefaultRemoteMemory,
       &v1::SimulateRequest::mutable_remote_memory);
-  add(request.has_network() || recorded.no_default_network(), "--network", kDefaultNetwork,
+  add(request.has_network() || recorded.no_default_network(), "`network`", kDefaultNetwork,
       &v1::SimulateRequest::mutable_network);
 }
 
@@ -97,7 +97,7 @@ absl::StatusOr<Path> DefaultTopology(UserFiles& user, uint32_t world, Notes& not
   });
   if (names.empty()) return Path();
   Path path = Path(kTopologyFolder) / names.front();
-  notes.push_back(absl::StrCat("using --phys-topo ", path.native()));
+  notes.push_back(absl::StrCat("using `fabric` ", path.native()));
   if (names.size() > 1) absl::StrAppend(&notes.back(), ", the first of: ", absl::StrJoin(names, ", "));
   return path;
 }
@@ -121,14 +121,14 @@ absl::Status AddFabric(UserFiles& user, bool with_defaults, v1::SimulateRequest&
   } else if (placeholder) {
     request.mutable_fabric()->set_spec(absl::StrCat("switch:", world));
     notes.push_back(absl::StrCat("there is no ", kTopologyFolder, "/", world, "_nodes_*_topology.txt, so all ranks ",
-                                 "share one switch (--phys-topo switch:", world, ")"));
+                                 "share one switch (`fabric` switch:", world, ")"));
   }
   return absl::OkStatus();
 }
 
 absl::Status AddMeasuredTraces(UserFiles& user, const std::string& folder, v1::SimulateRequest& request, Notes& notes) {
   if (request.no_autocalib() || !request.has_traces() || request.has_measured()) {
-    if (!folder.empty()) notes.emplace_back("--trace-dir has no effect: it is for calibrating a Chakra workload");
+    if (!folder.empty()) notes.emplace_back("`trace_dir` has no effect: it is for calibrating a Chakra workload");
     return absl::OkStatus();
   }
   if (folder.empty()) {

@@ -62,7 +62,7 @@ absl::StatusOr<size_t> AddAxes(v1::SweepRequest& sweep) {
   if (!sweep.axes().empty() || !sweep.points().empty()) return BadInput("give `vary` or `points`, not both");
   const std::string kind = sweep.command().empty() ? "" : sweep.command(0);
   if (kind != "simulate" && kind != "spot") return BadInput("a sweep runs simulate or spot, not ", Quoted(kind));
-  if (sweep.vary().empty()) return BadInput("say what to vary, such as --vary tp=1,2,4");
+  if (sweep.vary().empty()) return BadInput("say what to vary, such as `vary` tp=1,2,4");
   if (sweep.vary_size() > kMostAxes) return OverLimit("a sweep may have at most ", kMostAxes, " axes");
   size_t count = 1;
   for (const v1::SweepAxis& axis : sweep.vary()) {

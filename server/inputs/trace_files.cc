@@ -46,8 +46,7 @@ absl::StatusOr<std::string> KeepTag(const std::string& place, const std::string&
   tags.erase("");
   if (tags.empty()) return wanted;
   if (wanted.empty() && tags.size() > 1) {
-    return BadInput(place,
-                    " holds the traces of several models; pick one with --model-tag: ", absl::StrJoin(tags, ", "));
+    return BadInput(place, " holds the traces of several models; pick one with `tag`: ", absl::StrJoin(tags, ", "));
   }
   std::string tag = wanted.empty() ? *tags.begin() : wanted;
   if (!tags.contains(tag))

@@ -55,7 +55,7 @@ absl::StatusOr<WorkloadFiles> FindInFolder(UserFiles& user, const Path& folder, 
     const std::string tags = absl::StrJoin(traces, ", ", [](std::string* out, const Traces::value_type& trace) {
       absl::StrAppend(out, absl::StripPrefix(trace.first, kTagged));
     });
-    if (tag.empty()) return BadInput(folder.native(), " holds several workloads; pick one with --model-tag: ", tags);
+    if (tag.empty()) return BadInput(folder.native(), " holds several workloads; pick one with `tag`: ", tags);
     return BadInput(folder.native(), " holds no workload with the tag ", Quoted(tag), "; its tags are: ", tags);
   }
   ASSIGN_OR_RETURN(std::vector<Path> ranks, InRankOrder(folder, *chosen));

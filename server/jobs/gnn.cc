@@ -180,7 +180,7 @@ class GnnJob {
     const absl::StatusOr<uint32_t> version = LinkGraph(set.graph());
     if (version.ok() ? *version == set.graph_version() : !absl::IsNotFound(version.status())) return version.status();
     return BadInput(Quoted(set.name()), " was computed on version ", set.graph_version(), " of the graph ",
-                    Quoted(set.graph()), ", which is gone; give --graph and --model instead");
+                    Quoted(set.graph()), ", which is gone; give `graph` and `model` instead");
   }
 
   absl::StatusOr<Outcome> RunWorker(const UniqueFd& lock) const {
@@ -193,7 +193,7 @@ class GnnJob {
     if (const Bytes budget = GnnBudget(request_); budget >= gnn::kProcessBytes && budget < confinement.memory) {
       confinement.memory = budget;
       confinement.past_memory = OverLimit("the worker outgrew its budget of ", FormatBytes(budget),
-                                          ", which is a fault in Orrery; a larger --memory may get round it");
+                                          ", which is a fault in Orrery; a larger `memory_bytes` may get round it");
     }
     for (int deaths = 1;; ++deaths) {
       const absl::StatusOr<std::string> result = RunChild(folder_, start, confinement, context_);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "base/wire/messages.h"
 #include "server/log.h"
@@ -115,7 +116,7 @@ absl::StatusOr<v1::Job> JobQueue::Submit(NewJob job) {
   }
   if (job.memory > limits_.job_memory) {
     return OverLimit("the job's budget is ", FormatBytes(job.memory), ", and this server allows a job ",
-                     FormatBytes(limits_.job_memory), " (--max-job-memory); give a smaller --memory");
+                     FormatBytes(limits_.job_memory), " (--max-job-memory); give a smaller `memory_bytes`");
   }
   storage::JobRecord record;
   record.set_memory_bytes(job.memory);
@@ -327,7 +328,8 @@ void JobQueue::Work() {
                         .past_memory = OutOfMemory(limits_),
                         .report_memory = [&](Bytes used) { ReportMemory(*entry, used); }},
         .stop = entry->stop.get_token(),
-        .progress = [&](std::string_view stage, double fraction) { ReportProgress(*entry, stage, fraction); }};
+        .progress = [&](std::string_view stage, double fraction) { ReportProgress(*entry, stage, fraction); },
+        .announce = [&](std::string_view plan) { ReportPlan(*entry, plan); }};
     lock.unlock();
     const absl::Status outcome = executor_.Run(attempt);
     // What it has written may be what fills the disk.
@@ -394,6 +396,12 @@ void JobQueue::ReportProgress(Entry& entry, std::string_view stage, double fract
   job.set_fraction(fraction > 0 ? std::min(fraction, 1.0) : 0);
   if (!new_stage && now - entry.last_progress < kProgressInterval) return;
   entry.last_progress = now;
+  entry.Announce();
+}
+
+void JobQueue::ReportPlan(Entry& entry, std::string_view plan) {
+  const std::scoped_lock lock(mutex_);
+  entry.record.mutable_job()->set_plan(ToValidUtf8(plan));
   entry.Announce();
 }
 

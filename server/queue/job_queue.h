@@ -85,6 +85,7 @@ class JobQueue {
   bool Start(Entry& entry);
   EntryPtr TakeNext(std::unique_lock<std::mutex>& lock);
   void ReportProgress(Entry& entry, std::string_view stage, double fraction);
+  void ReportPlan(Entry& entry, std::string_view plan);
   void ReportMemory(Entry& entry, Bytes used);
   void Displace(const std::vector<std::string>& ids);
   void Settle(std::unique_lock<std::mutex>& lock, Entry& entry, const absl::Status& outcome);

@@ -73,7 +73,8 @@ void SumUpWarnings(v1::SweepResult& result) {
     result.add_warnings(absl::StrCat(kind.points, " of ", result.rows_size(), " points",
                                      kind.varies ? ", such as: " : ": ", kind.first));
   }
-  if (kinds.size() > kMostKinds) result.add_warnings("there are more warnings; --json has those of each row");
+  if (kinds.size() > kMostKinds)
+    result.add_warnings("there are more warnings; each row of the whole result has its own");
 }
 
 class SweepJob {

@@ -88,7 +88,9 @@ def test_folders_of_parts_are_read_in_the_order_of_their_numbers(private):
         sum_and_self(private, graph)
         assert_close(private.embeddings("e"), reference())
     Path("nothing").mkdir()
-    assert "nothing holds no files" in run("orrery", "gnn", "import", "--edges", "nothing", status=2)
+    assert "nothing holds no files" in run(
+        "orrery", "gnn", "import", "--name=g", "--edges=nothing", "--features=nothing", status=2
+    )
 
 
 def test_ogbs_binary_layout(private):

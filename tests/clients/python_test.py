@@ -260,6 +260,17 @@ def test_the_private_server_is_started_and_started_again(tmp_path):
         run("orrery", "--data-dir", data_dir, "server", "stop")
 
 
+def test_a_waiting_client_does_not_start_a_server_that_its_user_stopped():
+    def stop_the_server(progress):
+        if progress.job_id and not stops:
+            stops.append(run("orrery", "server", "stop"))
+
+    stops = []
+    with orrery.Client(progress=stop_the_server) as client, pytest.raises(orrery.OrreryError, match="stop"):
+        client.simulate(**LONG_SIMULATION)
+    assert not cli("server", "status")["running"]
+
+
 @pytest.mark.parametrize(
     ("example", "says"),
     [("simulate", "fattree"), ("calibrate", "128 ranks"), ("spot", "deadline"), ("embeddings", "(1000, 4) float32")],

@@ -2,9 +2,11 @@
 
 import resource
 import socket
+import subprocess
 import threading
 import urllib.request
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import grpc
 import pytest
@@ -93,6 +95,30 @@ def test_strangers_get_few_threads_for_reflection(server, client, stall):
         calls = [reflect(stall()) for _ in range(300)]
         eventually(lambda: sum(not call.done() for call in calls) <= 64, "the refusals")
         assert client.status().running
+
+
+def test_the_health_service_says_when_the_disk_is_full(start_server):
+    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", "."], check=False).returncode != 0:
+        pytest.skip("this system has no user namespaces")
+    Path("server0").mkdir()
+    small_disk = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=100m none server0 && cd server0 && exec "$@"',
+        "sh",
+    ]
+    server = start_server(wrapper=small_disk)
+    filler = Path(f"/proc/{server.process.pid}/cwd/filler")
+    serving, not_serving = b"\x08\x01", b"\x08\x02"
+    with grpc.insecure_channel(server.address) as channel:
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        assert check(b"") == serving
+        filler.write_bytes(bytes(60 << 20))
+        eventually(lambda: check(b"") == not_serving, "the full disk")
+        filler.unlink()
+        eventually(lambda: check(b"") == serving, "the recovery")
 
 
 def test_a_stranger_who_sends_much_is_cut_off(server):

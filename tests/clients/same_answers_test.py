@@ -1,13 +1,14 @@
 """The CLI, Python and a bare gRPC call get the same results and errors from the same folders and configs."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import grpc
 import pytest
-from conftest import EXAMPLES, run
+from conftest import EXAMPLES, SOURCE, run
 
 import orrery
 from orrery import v1
@@ -22,7 +23,7 @@ TABLE = [
     ({"workload": "et"}, 2),
     ({"workload": "et/et.cifar10", "phys_topo": "lab/star.txt", "virtual_world": 4}, 4),
     ({"workload": "two_tags", "model_tag": "cifar10"}, 2),
-    ({"workload": "two_tags"}, "holds several workloads"),
+    ({"workload": "two_tags"}, "holds several workloads; pick one with `tag`"),
     ({"workload": "two_tags", "model_tag": "third"}, "its tags are: cifar10, other"),
     ({"workload": "gap"}, "the file of rank 0 is missing"),
     ({"workload": "half_written"}, "et.cifar10.1.et"),
@@ -31,8 +32,11 @@ TABLE = [
     ({**BARRIER, "network": "lab/config.txt"}, 4),
     ({**BARRIER, "network": "lab/lost.txt"}, "gone.txt"),
     ({"model": "llama3-8b", "cluster": "dgx-h100", "gpus": 8, "tp": 8, "global_batch": 8}, 8),
-    ({"model": "llama3-8b", "cluster": "dgx-h100", "gpus": 8, "tp": "many"}, "many"),
+    ({"model": "llama3-8b", "cluster": "dgx-h100", "gpus": 8, "tp": "many"}, "`tp`: 'many'"),
+    ({"model": "llama3-8b", "cluster": "dgx-h100", "gpus": 6, "tp": 3}, "`tp` 3 does not divide"),
+    ({"workload": "et", "cycle_clock": "1Hz"}, "`cycle_clock_hz`, in Hz"),
 ]
+FLAGS = {"`fabric`": "--phys-topo", "`tag`": "--model-tag", "`tp`": "--tp", "`cycle_clock_hz`": "--cycle-clock"}
 
 
 def write(path, content):
@@ -99,8 +103,53 @@ def test_every_client_gets_the_same_answer(start_server, monkeypatch):
             answer = by_grpc(channel, options)
             assert expected in answer if isinstance(expected, str) else answer[0] == expected, (options, answer)
             assert by_python(client, options) == answer, options
+            if isinstance(answer, str):
+                assert "--" not in answer
+                answer = re.sub(r"`\w+`", lambda field: FLAGS[field[0]], answer)
             assert by_cli(address, options) == answer, options
             shutil.rmtree("runs", ignore_errors=True)
+
+
+def test_the_engines_name_fields_that_exist_and_no_flags():
+    """Only the lines that launch a framework, and the report's page, are written for a shell."""
+    fields = {
+        name for kind in vars(v1).values() for name in getattr(getattr(kind, "DESCRIPTOR", 0), "fields_by_name", ())
+    }
+    named = set()
+    for path in [*SOURCE.glob("engine/**/*.cc"), *SOURCE.glob("server/inputs/*.cc")]:
+        texts = re.findall(r'"(?:[^"\\\n]|\\.)*"', re.sub(r"(?m)^ *//.*", "", path.read_text()))
+        named |= {part for text in texts for name in re.findall(r"`([a-z_.]+)`", text) for part in name.split(".")}
+        if path.name not in ("launch.cc", "report.cc"):
+            assert not [text for text in texts if re.search(r'[" (]--[a-z]', re.sub("`.*?`", "", text))], path
+    assert len(named) > 100 and named <= fields
+
+
+def test_a_graphs_folders_are_read_alike(start_server):
+    address = start_server("--insecure").address
+    write("ogb/README", "")
+    for name, text in {"edge": "0,1\n1,2\n", "node-feat": "0.5\n1.5\n2.5\n", "node-label": "0\n1\n0\n"}.items():
+        write(f"ogb/raw/{name}.csv", text)
+    Path("ogb/split").mkdir()
+    write("ogb/split/time/test.csv", "1\n2\n")
+    write("parts/_SUCCESS", "")
+    write("parts/day=2/part-0.csv", "src,dst\n0,2\n")
+    write("parts/day=10/part-0.csv", "src,dst\n1,0\n2,0\n")
+    files = [{"name": str(path), "content": path.read_bytes()} for path in Path().rglob("*.csv")]
+    table = [({"ogb": "ogb"}, 2), ({"ogb": "ogb/raw"}, 2), ({"edges": "parts", "features": "ogb/raw/node-feat.csv"}, 3)]
+    with orrery.Client(address) as client, grpc.insecure_channel(address) as channel:
+        for options, edges in table:
+            expected = (edges, ["test"] if "ogb" in options else [])
+            graph = json.loads(
+                run("orrery", "--server", address, "--json", "gnn", "import", "--name=g", *words(options))
+            )
+            assert (int(graph["graph"]["edges"]), graph["graph"]["splits"]) == expected
+            graph = client.import_graph("g", **options).graph
+            assert (graph.edges, list(graph.splits)) == expected
+            fields = {name: value if name == "ogb" else {"name": value} for name, value in options.items()}
+            request = v1.RunJobRequest(request={"gnn_import": {"name": "g", **fields}, "manifest": {"files": files}})
+            reply = channel.unary_unary("/orrery.v1.JobService/RunJob")(request.SerializeToString())
+            graph = v1.RunJobResponse.FromString(reply).result.gnn_import.graph
+            assert (graph.edges, list(graph.splits)) == expected
 
 
 def test_a_job_can_be_found_described_and_reported(client, server):

@@ -1,14 +1,10 @@
-#include <algorithm>
 #include <memory>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/command_line/values.h"
 #include "base/text.h"
 #include "client/cli/commands/gnn.h"
-#include "client/cli/commands/input_folder.h"
-#include "client/cli/print/terminal.h"
 #include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
 
@@ -18,48 +14,10 @@ namespace {
 using client::LocalFile;
 using v1::GnnImportRequest;
 
-struct ImportOptions {
-  GnnImportRequest request;
-  std::string ogb;
-  std::string ogb_split;
-};
-
 using MoreFiles = google::protobuf::RepeatedPtrField<v1::InputFile>;
 
-// Sorts part-2 before part-10.
-std::string WithPaddedNumbers(std::string_view name) {
-  constexpr size_t kDigits = 20;
-  std::string key;
-  while (!name.empty()) {
-    const size_t digits = std::ranges::find_if_not(name, absl::ascii_isdigit) - name.begin();
-    if (digits > 0) key.append(kDigits - std::min(digits, kDigits), '0');
-    key += name.substr(0, std::max<size_t>(digits, 1));
-    name.remove_prefix(std::max<size_t>(digits, 1));
-  }
-  return key;
-}
-
-// Spark and its relatives keep their markers and checksums under names that start with "_" or ".".
-absl::Status ListParts(const Path& path, std::vector<Path>& parts) {
-  if (!IsFolder(path)) {
-    parts.push_back(path);
-    return absl::OkStatus();
-  }
-  ASSIGN_OR_RETURN(std::vector<std::string> names, ListInputFolder(path));
-  std::ranges::stable_sort(names, {}, WithPaddedNumbers);
-  for (const std::string& name : names) {
-    if (name == "_delta_log") return BadInput(path.native(), " is a Delta table, whose files include deleted rows");
-    if (name[0] != '_' && name[0] != '.') RETURN_IF_ERROR(ListParts(path / name, parts));
-  }
-  return absl::OkStatus();
-}
-
-// Adds a file, or all in a folder, to an input.
 absl::Status AddParts(const Path& path, v1::InputFile& first, MoreFiles& more) {
-  std::vector<Path> parts;
-  RETURN_IF_ERROR(ListParts(path, parts));
-  if (parts.empty()) return BadInput("the folder ", path.native(), " holds no files to read");
-  for (const Path& part : parts) (first.name().empty() ? first : *more.Add()) = LocalFile(part);
+  (first.name().empty() ? first : *more.Add()) = LocalFile(path);
   return absl::OkStatus();
 }
 
@@ -84,67 +42,10 @@ Setter IntoNames(google::protobuf::RepeatedPtrField<std::string>& names) {
   };
 }
 
-// OGB's tables are gzipped, unless someone has unpacked them.
-std::optional<Path> FindTable(const Path& folder, std::string_view stem) {
-  for (const std::string_view ending : {".csv.gz", ".csv", ".npz"}) {
-    if (Path path = folder / absl::StrCat(stem, ending); IsFile(path)) return path;
-  }
-  return std::nullopt;
-}
-
-absl::Status AddOgbSplits(const Path& folder, const std::string& wanted, GnnImportRequest& request) {
-  ASSIGN_OR_RETURN(std::vector<std::string> schemes, ListInputFolder(folder));
-  std::erase_if(schemes, [&](const std::string& name) { return !IsFolder(folder / name); });
-  if (wanted.empty() && schemes.empty()) return absl::OkStatus();
-  if (wanted.empty() ? schemes.size() > 1 : std::ranges::count(schemes, wanted) == 0) {
-    return BadInput(folder.native(), " holds ", schemes.empty() ? "no splits" : absl::StrJoin(schemes, ", "),
-                    "; --ogb-split must name one of its folders");
-  }
-  for (const char* name : {"train", "valid", "test"}) {
-    const std::optional<Path> nodes = FindTable(folder / (wanted.empty() ? schemes[0] : wanted), name);
-    if (!nodes) continue;
-    v1::GnnSplitFile& split = *request.add_splits();
-    split.set_name(name);
-    *split.mutable_nodes() = LocalFile(*nodes);
-  }
-  return absl::OkStatus();
-}
-
-// Fills in the files that no option has named.
-absl::Status AddOgbFiles(const ImportOptions& options, GnnImportRequest& request) {
-  const bool is_raw = !IsFolder(Path(options.ogb) / "raw");
-  const Path raw = is_raw ? Path(options.ogb) : Path(options.ogb) / "raw";
-  // In the binary layout, one archive holds all but the labels.
-  const bool is_binary = !FindTable(raw, "edge") && IsFile(raw / "data.npz");
-  const auto find = [&](std::string_view stem, bool given, auto field) {
-    const std::optional<Path> path = is_binary && stem != "node-label" ? raw / "data.npz" : FindTable(raw, stem);
-    if (path && !given) *(request.*field)() = LocalFile(*path);
-  };
-  if (!is_binary && !FindTable(raw, "edge")) {
-    return BadInput(options.ogb, " is not an OGB folder: it has no raw/edge.csv.gz or raw/data.npz");
-  }
-  find("edge", request.has_edges(), &GnnImportRequest::mutable_edges);
-  find("node-feat", request.has_features(), &GnnImportRequest::mutable_features);
-  find("node-label", request.has_labels(), &GnnImportRequest::mutable_labels);
-  find("num-node-list", false, &GnnImportRequest::mutable_node_count);
-  find("num-edge-list", options.request.has_edges(), &GnnImportRequest::mutable_edge_count);
-  if (!request.has_features()) return BadInput(raw.native(), " has no node-feat.csv.gz; give --features");
-  if (request.splits().empty() && request.has_labels())
-    return AddOgbSplits(Path(options.ogb) / (is_raw ? "../split" : "split"), options.ogb_split, request);
-  return options.ogb_split.empty() ? absl::OkStatus() : BadInput("--ogb-split needs labels, and excludes --split");
-}
-
-absl::Status Import(Session& session, const ImportOptions& options) {
-  v1::JobRequest job;
-  GnnImportRequest& request = *job.mutable_gnn_import() = options.request;
+absl::Status Import(Session& session, const GnnImportRequest& request) {
   if (request.name().empty()) return BadInput("give the graph a name with --name");
-  if (!options.ogb.empty()) {
-    RETURN_IF_ERROR(AddOgbFiles(options, request));
-  } else if (!options.ogb_split.empty()) {
-    return BadInput("--ogb-split needs --ogb");
-  } else if (!request.has_edges() || !request.has_features()) {
-    return BadInput("give --edges and --features, or --ogb");
-  }
+  v1::JobRequest job;
+  *job.mutable_gnn_import() = request;
   session.LeaveFilesInPlace(job);  // They can be larger than the store has room for.
   return session.RunJob(std::move(job));
 }
@@ -163,8 +64,8 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
   Command& command = gnn.Subcommand("import", "Partition a graph and store it",
                                     "orrery gnn import --name cora --edges edge_index.npy --features x.npy\n"
                                     "orrery gnn import --name products --ogb ogbn_products --undirected");
-  const auto options = std::make_shared<ImportOptions>();
-  GnnImportRequest& request = options->request;
+  const auto options = std::make_shared<GnnImportRequest>();
+  GnnImportRequest& request = *options;
   const auto file = [&](const char* name, const char* help, v1::InputFile* (GnnImportRequest::*first)(),
                         MoreFiles* (GnnImportRequest::*more)()) {
     command.Option(name, "PATH", help, [&request, first, more](const std::string& path) {
@@ -188,8 +89,9 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
                  [&request](const std::string& text) { return AddSplit(text, request); });
   file("--node-ids", "The id of each feature row [0, 1, 2 and so on]", &GnnImportRequest::mutable_node_ids,
        &GnnImportRequest::mutable_more_node_ids);
-  command.Option("--ogb", "DIR", "An OGB data set, for the files that are not given", options->ogb);
-  command.Option("--ogb-split", "NAME", "Which folder of its split/, if it has several", options->ogb_split);
+  command.Option("--ogb", "DIR", "An OGB data set, for the files that are not given", IntoName(*request.mutable_ogb()));
+  command.Option("--ogb-split", "NAME", "Which folder of its split/, if it has several",
+                 IntoName(*request.mutable_ogb_split()));
 
   command.Section("Columns: by name, or without a header by number from 1");
   command.Option("--edge-columns", "SOURCE,TARGET", "Of the edges", IntoNames(*request.mutable_edge_columns()));

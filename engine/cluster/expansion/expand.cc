@@ -48,9 +48,10 @@ absl::Status NeedsGradients(const RankLayout& layout, const Growth& growth) {
     if (family.role == GroupRole::kOther || family.role == GroupRole::kModel) continue;
     absl::StrAppend(&found, found.empty() ? " Found: " : ", ", Quoted(family.name), " (", NameOf(family.role), ")");
   }
-  return BadInput("the workload ", growth.lacks, ", so it does not show what more replicas would exchange. Give the ",
-                  "size of one rank's gradients with --gradients (0 for independent replicas), or name a group to ",
-                  "enlarge with --grow.", found);
+  return BadInput(
+      "the workload ", growth.lacks, ", so it does not show what more replicas would exchange. Give the ",
+      "size of one rank's gradients with `gradient_bytes` (0 for independent replicas), or name a group to ",
+      "enlarge with `grow`.", found);
 }
 
 void UseWorldGroup(bool all, Workload& workload) {
@@ -110,8 +111,8 @@ class Expander {
                                                     : ChooseGrowth(recorded_, layout_, options_.grow));
     if (!options_.plain_copies) out_.layout = Described(layout_, &growth_);
     if (options_.gradients && growth_.lacks.empty() && !layout_.families.empty()) {
-      return BadInput("--gradients adds data parallelism to a workload that has none, but this one has it; ",
-                      "--comm-scale changes the size of its messages");
+      return BadInput("`gradient_bytes` adds data parallelism to a workload that has none, but this one has it; ",
+                      "`comm_scale` changes the size of its messages");
     }
     if (!options_.gradients && !growth_.lacks.empty() && !ShapesShowGradients(recorded_, layout_))
       return NeedsGradients(layout_, growth_);
@@ -197,7 +198,7 @@ class Expander {
   }
 
   absl::StatusOr<Bytes> Scaled(double bytes) const {
-    return At(options_.comm_scale == 1 ? "--virtual-world" : "--comm-scale", ScaleMessage(bytes, options_.comm_scale));
+    return At(options_.comm_scale == 1 ? "`virtual_world`" : "`comm_scale`", ScaleMessage(bytes, options_.comm_scale));
   }
 
   void Shrink(Op& op) const {
@@ -257,11 +258,11 @@ absl::StatusOr<Expanded> Expand(Workload recorded, const ExpandOptions& options,
   const uint32_t world = options.world > 0 ? options.world : recorded.world();
   RETURN_IF_ERROR(CheckWorld(world));
   if (world < recorded.world()) {
-    return BadInput("--virtual-world ", world, " is less than the workload's ", recorded.world(),
+    return BadInput("`virtual_world` ", world, " is less than the workload's ", recorded.world(),
                     " ranks; it can only expand a workload");
   }
   if (world == recorded.world() && (!options.grow.empty() || options.gradients))
-    warnings.Add(options.gradients ? "--gradients" : "--grow", " has no effect unless --virtual-world adds ranks");
+    warnings.Add(options.gradients ? "`gradient_bytes`" : "`grow`", " has no effect unless `virtual_world` adds ranks");
   Expanded expanded;
   if (world == recorded.world() && options.comm_scale == 1) {
     expanded.workload = std::move(recorded);

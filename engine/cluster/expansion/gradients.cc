@@ -15,11 +15,8 @@ namespace {
 
 bool MarksGradients(const Op& op) { return op.kind == OpKind::kMarker && op.subject == Subject::kParameters; }
 
-}  // namespace
-
-Bytes MarkedGradients(const Graph& graph) {
+Bytes MarkedInFirstUpdate(const Graph& graph, const ProgramOrder& order) {
   Bytes sum = 0;
-  const ProgramOrder order = OrderOf(graph);
   for (const OpIndex index : std::span(order.ops).first(order.updates[0])) {
     const Op& op = graph.ops()[index];
     if (MarksGradients(op)) sum = std::min(sum + op.bytes, kLargestOpBytes);
@@ -27,9 +24,15 @@ Bytes MarkedGradients(const Graph& graph) {
   return sum;
 }
 
+}  // namespace
+
+Bytes MarkedGradients(const Graph& graph) {
+  return std::ranges::any_of(graph.ops(), MarksGradients) ? MarkedInFirstUpdate(graph, OrderOf(graph)) : 0;
+}
+
 absl::StatusOr<Graph> WithGradientExchange(const Graph& graph, Bytes bytes, uint32_t role) {
   const ProgramOrder order = OrderOf(graph);
-  const Bytes marked = MarkedGradients(graph);
+  const Bytes marked = MarkedInFirstUpdate(graph, order);
   std::vector<Op> ops(graph.ops().begin(), graph.ops().end());
   std::vector<std::string> names = graph.names();
   names.emplace_back("gradients");

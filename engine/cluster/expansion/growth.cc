@@ -50,21 +50,21 @@ absl::StatusOr<Families> Named(const Workload& workload, const RankLayout& layou
     found = Select(layout, [&](const Family& one) { return !one.groups.empty() && is_named(NameOf(one.role)); });
   const std::string all = Listing(Select(layout, [](const Family& family) { return !family.groups.empty(); }));
   if (found.empty()) {
-    return BadInput("--grow: no collective runs on a group ", Quoted(grow), all.empty() ? "" : "; there are ", all);
+    return BadInput("`grow`: no collective runs on a group ", Quoted(grow), all.empty() ? "" : "; there are ", all);
   }
   for (const Family* family : found) {
     if (family->period != found[0]->period)
-      return BadInput("--grow: ", Quoted(grow), " can mean several groups; name one of ", Listing(found));
+      return BadInput("`grow`: ", Quoted(grow), " can mean several groups; name one of ", Listing(found));
     if (family->role != GroupRole::kPipeline && family->role != GroupRole::kEmbedding) continue;
     if (family->described)
-      return BadInput("--grow: ", Quoted(grow), " joins pipeline stages, and a trace cannot be cut into more stages");
+      return BadInput("`grow`: ", Quoted(grow), " joins pipeline stages, and a trace cannot be cut into more stages");
   }
   return found;
 }
 
 // Empty if the workload has no replicas.
 absl::StatusOr<Families> Replicas(const Workload& workload, const RankLayout& layout) {
-  constexpr std::string_view kRemedy = "; name the data-parallel group with --grow";
+  constexpr std::string_view kRemedy = "; name the data-parallel group with `grow`";
   Families data = Select(layout, [](const Family& family) { return JoinsReplicas(family.role); });
   const Families undecided = Select(layout, [](const Family& one) { return one.role == GroupRole::kUndecided; });
   if (!undecided.empty() && std::ranges::none_of(data, &Family::described)) {
@@ -139,7 +139,7 @@ absl::StatusOr<Growth> ChooseGrowth(const Workload& workload, const RankLayout& 
   const auto grew = [&](GroupRole role) { return std::ranges::count(grown, role, &Family::role) > 0; };
   const Families data = Select(layout, [](const Family& family) { return JoinsReplicas(family.role); });
   if (of_replicas && layout.has_experts && !grew(GroupRole::kExpert) && !ReplicatesExperts(data)) {
-    growth.lacks = "has each expert once (if its all-to-alls are not for experts, give --gradients 0)";
+    growth.lacks = "has each expert once (if its all-to-alls are not for experts, give `gradient_bytes` 0)";
   } else if (grew(GroupRole::kExpertData) && std::ranges::count(data, GroupRole::kData, &Family::role) == 0) {
     growth.lacks = "has a data-parallel group only for its experts";
   }

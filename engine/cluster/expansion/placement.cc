@@ -16,12 +16,12 @@ constexpr size_t kMostRoles = 64'000'000;  // groups and peers, summed over all 
 absl::StatusOr<Placement> Placement::Create(uint32_t recorded, uint32_t period, uint32_t world) {
   const uint32_t blocks = recorded / period;
   if (world % blocks == 0) return Placement(recorded, period, world / blocks);
-  return BadInput("--virtual-world ", world, " does not divide among the workload's ", blocks,
+  return BadInput("`virtual_world` ", world, " does not divide among the workload's ", blocks,
                   " stages or blocks; give a multiple of its ", recorded, " ranks");
 }
 
 absl::Status Placement::Uneven(std::string_view cause) const {
-  return BadInput("--virtual-world ", world(), " would cut ", cause, " in two; give a multiple of the workload's ",
+  return BadInput("`virtual_world` ", world(), " would cut ", cause, " in two; give a multiple of the workload's ",
                   recorded_, " ranks");
 }
 

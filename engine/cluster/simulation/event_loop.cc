@@ -304,7 +304,7 @@ class Simulation {
                     ": not every member of its group has this replayed collective");
     }
     if (outcome_.spans.size() == kMostSpans) {
-      warnings_.Add("the timeline stops after ", kMostSpans, " operations; choose fewer ranks with --timeline-ranks");
+      warnings_.Add("the timeline stops after ", kMostSpans, " operations; choose fewer ranks with `timeline.ranks`");
     }
   }
 

@@ -175,7 +175,7 @@ absl::StatusOr<Outcome> Folding::Run(const SimulationOptions& options, Warnings&
     if (fewest != classes) {
       warnings.Add(
           "the groups of a stage differ too much to simulate one of each kind, so all took the time of the slowest; "
-          "the step may be shorter, which --no-shortcuts shows");
+          "the step may be shorter, which `no_shortcuts` shows");
     }
     classes = std::move(fewest);
   }

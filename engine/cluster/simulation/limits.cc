@@ -27,7 +27,7 @@ absl::StatusOr<double> EventsOfCollective(const Scenario& scenario, Planner& pla
     return OverLimit(
         "this collective puts ", plan->most_in_flight, " messages in flight at once, and the limit is ",
         kMostMessagesInFlight,
-        plan->nccl ? "; use --backend analytical" : "; use more logical dimensions (--topo) or fewer active chunks");
+        plan->nccl ? "; use `backend` analytical" : "; use more logical dimensions (`topo`) or fewer active chunks");
   }
   const auto members = static_cast<double>(plan->members.size());
   if (plan->nccl) {
@@ -73,7 +73,7 @@ absl::Status CheckMessages(const Scenario& scenario, const Interconnect& interco
       return OverLimit(
           PlaceOf(workload, rank, op), ": by here the ranks send at least ", std::llround(std::min(events, 0x1p62)),
           scenario.backend == Backend::kPacket ? " packets" : " messages", ", but a simulation may have only ",
-          max_events, " events; use a coarser --backend or more logical dimensions (--topo), or raise --max-events");
+          max_events, " events; use a coarser `backend` or more logical dimensions (`topo`), or raise `max_events`");
     }
   }
   return absl::OkStatus();
@@ -87,7 +87,7 @@ absl::Status CheckLimits(const Scenario& scenario, const Interconnect& interconn
     operations += scenario.workload.graphs[binding.graph].ops().size();
   if (operations > max_events) {
     return OverLimit("the ranks hold ", operations, " operations, but a simulation may have only ", max_events,
-                     " events; raise --max-events");
+                     " events; raise `max_events`");
   }
   return interconnect.model != nullptr ? absl::OkStatus() : CheckMessages(scenario, interconnect, max_events);
 }

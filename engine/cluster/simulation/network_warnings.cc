@@ -13,12 +13,12 @@ void WarnWherePacketsMatter(const Scenario& scenario, const Router& router, cons
   if (doubts.deepest_queue > buffer / 9) {
     warnings.Add("about ", FormatBytes(doubts.deepest_queue), " would queue for link ", name(doubts.queue_link),
                  ", in a buffer of ", FormatBytes(buffer),
-                 "; PFC may then pause other traffic too, which only --backend packet models");
+                 "; PFC may then pause other traffic too, which only `backend` packet models");
   }
   if (doubts.two_way_link) {
     warnings.Add("link ", name(*doubts.two_way_link),
                  " has queues in both directions, so acknowledgements wait behind data and windows stall; the flow "
-                 "network estimates this, and --backend packet simulates it");
+                 "network estimates this, and `backend` packet simulates it");
   }
 }
 
@@ -36,7 +36,7 @@ void WarnOfPacketRun(const Scenario& scenario, const Router& router, const Packe
                      Warnings& warnings) {
   const Transport& transport = scenario.transport;
   if (scenario.nccl && scenario.fabric->domain.wiring == DomainWiring::kPcie) {
-    warnings.Add("the packet network runs PCIe as if it were Ethernet, which is slower; --backend flow does not");
+    warnings.Add("the packet network runs PCIe as if it were Ethernet, which is slower; `backend` flow does not");
   }
   if (const std::optional<LinkDown>& down = transport.faults.link_down; down && down->time >= wall) {
     warnings.Add("LINK_DOWN had no effect: it counts from 2 s, as in ns-3, so the link goes down at ",
@@ -44,7 +44,7 @@ void WarnOfPacketRun(const Scenario& scenario, const Router& router, const Packe
                  FormatNanos(static_cast<double>(wall)));
   }
   if (transport.switching.sprays && !scenario.fabric->adaptive && !router.has_choices()) {
-    warnings.Add("--spray has no effect: ", scenario.fabric->source, " has one path between any two ranks");
+    warnings.Add("`spray` has no effect: ", scenario.fabric->source, " has one path between any two ranks");
   }
   const auto any = [&](uint64_t LinkCongestion::* count) {
     return std::ranges::any_of(activity.links, [&](const auto& link) { return link.second.*count > 0; });

@@ -38,7 +38,7 @@ absl::StatusOr<Outcome> RunSymmetric(const Scenario& scenario, const Interconnec
     if (interconnect.model == nullptr && !MessagesMeetOnlyAtPorts(scenario)) {
       warnings.Add(
           "this step is too large to simulate every rank by default, so each kind of exchange was simulated alone; "
-          "where they meet in the network it may be longer, which --no-shortcuts shows");
+          "where they meet in the network it may be longer, which `no_shortcuts` shows");
     }
     ASSIGN_OR_RETURN(outcome, folding.Run(options, warnings));
   } else {

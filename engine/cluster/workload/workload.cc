@@ -14,13 +14,14 @@ absl::StatusOr<Workload> SingleCollective(CollectiveKind kind, Bytes size, uint3
   const std::string name(NameOf(kind));
   Op op{.kind = OpKind::kCollective, .collective = kind, .stream = kCommStream};
   if (kind == CollectiveKind::kBarrier) {
-    if (size > 0) warnings.Add("--size has no effect on a barrier");
+    if (size > 0) warnings.Add("`size_bytes` has no effect on a barrier");
   } else if (size == 0) {
-    return BadInput(name, " needs a --size above 0");
+    return BadInput(name, " needs a `size_bytes` above 0");
   } else if (!Gathers(kind)) {
     op.bytes = size;
   } else if (size < world) {
-    return BadInput("--size is the whole output of ", name, ", so ", world, " ranks need at least ", world, " bytes");
+    return BadInput("`size_bytes` is the whole output of ", name, ", so ", world, " ranks need at least ", world,
+                    " bytes");
   } else {
     op.bytes = size / world;
     if (size % world != 0)

@@ -29,7 +29,7 @@ class Assembler {
     options.plain_copies = !of_larger_world_.empty();
     if (options.plain_copies && (!options.grow.empty() || options.gradients)) {
       return BadInput(of_larger_world_.begin()->second->source,
-                      " gives the groups of the expanded world, so --grow and --gradients have nothing to decide");
+                      " gives the groups of the expanded world, so `grow` and `gradient_bytes` have nothing to decide");
     }
     ASSIGN_OR_RETURN(Expanded expanded, Expand(std::move(workload), options, warnings));
     if (options.plain_copies) RETURN_IF_ERROR(Regroup(expanded.workload));
@@ -120,7 +120,7 @@ class Assembler {
       names.resize(kMostShown + 1);
     }
     warnings.Add("nothing defines ", names.size() == 1 ? "group " : "groups ", absl::StrJoin(names, ", "), ", so ",
-                 names.size() == 1 ? "it" : "each", " is taken to be the ranks that use it; --comm-group sets them");
+                 names.size() == 1 ? "it" : "each", " is taken to be the ranks that use it; `comm_group` sets them");
   }
 
   absl::StatusOr<RankBinding> Bind(Rank rank) const {

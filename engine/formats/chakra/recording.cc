@@ -87,7 +87,7 @@ class RecordingReader {
     nodes_ += graph.ops().size();
     if (nodes_ > kMostTraceNodes) {
       return OverLimit(graph.source(), ": the distinct traces of a workload may hold at most ", kMostTraceNodes,
-                       " nodes in all; give fewer ranks and expand them with --virtual-world");
+                       " nodes in all; give fewer ranks and expand them with `virtual_world`");
     }
     recording_.graphs.push_back(std::move(graph));
     return graphs_by_hash_[hash] = recording_.graphs.size() - 1;

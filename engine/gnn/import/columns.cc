@@ -139,13 +139,13 @@ absl::StatusOr<std::array<int, 2>> EndsByHeader(const Table& table, const std::v
     return std::array{rest[0], rest[1]};
   }
   return BadInput(table.name(), " has the columns ", HeadingsOf(table),
-                  "; say which are the ends of an edge with --edge-columns SOURCE,TARGET");
+                  "; say which are the ends of an edge with `edge_columns` SOURCE,TARGET");
 }
 
 absl::StatusOr<std::array<int, 2>> EndsByPlace(const Table& table, const std::vector<int>& weight) {
   if (table.rows() && table.columns() != 2 + std::ssize(weight)) {
     return BadInput(table.name(), " has the shape [", *table.rows(), ", ", table.columns(),
-                    "]; edges must have the shape [2, E] or [E, 2], unless --edge-columns picks two columns");
+                    "]; edges must have the shape [2, E] or [E, 2], unless `edge_columns` picks two columns");
   }
   const std::vector<int> rest = ColumnsBut(table, weight);
   if (rest.size() < 2 || table.columns() > kMostUnnamedEdgeColumns) {
@@ -175,7 +175,7 @@ absl::StatusOr<EdgeColumns> FindEdgeColumns(const Table& table, const GnnImportR
     if (ColumnsBut(table, found.weight).size() > 2) {
       warnings.Add(table.name(), " has ", table.columns(), " columns; column ", found.ends[0] + 1,
                    " is taken as the source and ", found.ends[1] + 1, " as the target. ",
-                   "Others are not used unless --edge-weights names one");
+                   "Others are not used unless `edge_weights` names one");
     }
   }
   if (found.ends[0] == found.ends[1] ||
@@ -203,7 +203,7 @@ absl::StatusOr<NodeColumns> FindFeatureColumns(const Table& table, const GnnImpo
   });
   const auto unclear = [&](int column) {
     return BadInput(table.name(), ": column ", column + 1, ", ", Quoted(table.header()[column]), ", is headed as ids. ",
-                    "Name the nodes' ids with --node-id-column, and the features with --feature-columns");
+                    "Name the nodes' ids with `node_id_column`, and the features with `feature_columns`");
   };
   if (!request.node_id_column().empty()) {
     ASSIGN_OR_RETURN(found.id.emplace_back(), ColumnCalled(table, request.node_id_column()));
@@ -212,7 +212,7 @@ absl::StatusOr<NodeColumns> FindFeatureColumns(const Table& table, const GnnImpo
   } else if (!like_ids.empty() && (found.values.empty() || !request.has_node_ids())) {
     if (request.has_node_ids()) {
       return BadInput(table.name(), " has ids in the column ", Quoted(table.header()[like_ids[0]]),
-                      ", so leave out --node-ids, or name the features with --feature-columns");
+                      ", so leave out `node_ids`, or name the features with `feature_columns`");
     }
     const bool others_matter =
         found.values.empty() || !NamesNodes(table.header()[like_ids[0]]) || NamesIndex(table.header()[like_ids[0]]);

@@ -162,7 +162,7 @@ class EdgeReader {
         if (edge.source == NodeIds::kAbsent || edge.target == NodeIds::kAbsent) {
           if (dropped_++ == 0) first_unknown_ = reader.Unknown(2 * row + (edge.source == NodeIds::kAbsent ? 0 : 1));
           if (request_.drop_unknown_edges()) continue;
-          return BadInput(first_unknown_.message(), ". To leave out such edges, give --drop-unknown-edges");
+          return BadInput(first_unknown_.message(), ". To leave out such edges, give `drop_unknown_edges`");
         }
         if (edge.source == edge.target) {
           ++loops_;

@@ -55,12 +55,12 @@ class Importer {
     if (!request_.has_edges() || !request_.has_features()) return BadInput("a graph needs both edges and features");
     if (request_.partitions() > kMostParts) return OverLimit("a graph may have at most ", kMostParts, " partitions");
     if (request_.splits_size() > kMostSplits) return OverLimit("a graph may have at most ", kMostSplits, " splits");
-    if (request_.splits_size() > 0 && !has_labels()) return BadInput("splits are of no use without --labels");
+    if (request_.splits_size() > 0 && !has_labels()) return BadInput("splits are of no use without `labels`");
     if (int{request_.id_column()} + int{request_.has_node_ids()} + int{!request_.node_id_column().empty()} > 1) {
-      return BadInput("give only one of --node-ids, --id-column and --node-id-column");
+      return BadInput("give only one of `node_ids`, `id_column` and `node_id_column`");
     }
     if (!request_.edge_columns().empty() && request_.edge_columns_size() != 2) {
-      return BadInput("--edge-columns takes two columns, the source's and the target's");
+      return BadInput("`edge_columns` takes two columns, the source's and the target's");
     }
     if (request_.has_edge_weights() && !request_.edge_weight_column().empty()) {
       return BadInput("give the edges' weights as a file or as a column, not both");
@@ -205,10 +205,10 @@ class Importer {
                      request_.more_edges().empty() ? "" : " and the other files");
     if (!request_.undirected() && reverse_share_ < kAlmostNoReverses) {
       warnings_.Add("only ", share,
-                    " have a reverse; if it lists each undirected edge once, import it with --undirected");
+                    " have a reverse; if it lists each undirected edge once, import it with `undirected`");
     }
     if (request_.undirected() && !request_.coalesce() && reverse_share_ > kMostlyReverses) {
-      warnings_.Add(share, " already have a reverse, so --undirected doubles them; leave it out, or add --coalesce");
+      warnings_.Add(share, " already have a reverse, so `undirected` doubles them; leave it out, or add `coalesce`");
     }
   }
 

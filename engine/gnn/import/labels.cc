@@ -35,7 +35,7 @@ absl::StatusOr<uint32_t> ClassIn(std::span<const float> values, const Table& tab
     const auto ones = std::ranges::count(values, 1.0F);
     if (ones > 1 || !std::ranges::all_of(values, IsBit)) {
       return BadInput(table.Place(row), ": these ", values.size(), " columns are not one-hot, and a node has one class",
-                      table.header().empty() ? "" : "; name its column with --label-column");
+                      table.header().empty() ? "" : "; name its column with `label_column`");
     }
     return ones == 0 ? 0 : std::ranges::find(values, 1.0F) - values.begin() + 1;
   }

@@ -73,7 +73,7 @@ absl::Status NodeIds::LoadPositions(Workspace& workspace, const Path& graph) {
 absl::Status NodeIds::Unknown(std::string_view place, std::string_view id) const {
   if (keys_.size() > 0) return BadInput(place, ": node ", id, " is not among the ids in ", source_);
   return BadInput(place, ": node ", id, " is out of range: the features have ", nodes_, " rows, for nodes 0 to ",
-                  nodes_ - 1, ". If your ids are not row numbers, give them with --node-ids or --id-column");
+                  nodes_ - 1, ". If your ids are not row numbers, give them with `node_ids` or `id_column`");
 }
 
 TableHints NodeIds::Hints(std::vector<std::string> arrays) const {

@@ -83,7 +83,7 @@ class FeatureReader {
   static absl::StatusOr<int64_t> WithAdvice(absl::StatusOr<int64_t> count) {
     const std::string_view message = count.status().message();
     if (!message.ends_with("is not a number") && !message.ends_with("holds no numbers")) return count;
-    return BadInput(message, ". If that column is no feature, give --node-id-column or --feature-columns");
+    return BadInput(message, ". If that column is no feature, give `node_id_column` or `feature_columns`");
   }
 
   absl::Status Start(const Table& table, const NodeColumns& columns) {

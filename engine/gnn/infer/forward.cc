@@ -26,8 +26,9 @@ class ForwardRunner {
   absl::StatusOr<ForwardReport> Run(const RowSink& sink) {
     ASSIGN_OR_RETURN(const int64_t start, FindStart());
     RETURN_IF_ERROR(CheckDisk(start));
-    plan_ = DescribePasses(std::span(passes_).subspan(start));
-    ForwardReport report = {.plan = plan_, .resumed_layers = std::max(0, passes_[start].number - 1)};
+    ForwardReport report = {.plan = DescribePasses(std::span(passes_).subspan(start)),
+                            .resumed_layers = std::max(0, passes_[start].number - 1)};
+    workspace_.announce(report.plan);
     Bytes largest = 0;
     for (const PlannedPass& pass : passes_) {
       largest = std::max(largest, pass.plan.total_bytes());
@@ -141,14 +142,11 @@ class ForwardRunner {
 
   absl::Status AwaitSettling() { return settling_.valid() ? settling_.get() : absl::OkStatus(); }
 
-  // Whoever watches a job sees only its latest stage, so each has the plan.
   std::string StageOf(int64_t k) const {
     const int layer = passes_[k].number;
     const int layers = passes_[last_].number;
-    const std::string stage = layer > 0    ? absl::StrCat("layer ", layer, " of ", layers)
-                              : layers > 0 ? "preparing layer 1"
-                                           : "computing rows";
-    return absl::StrCat(stage, " (plan: ", plan_, ")");
+    if (layer > 0) return absl::StrCat("layer ", layer, " of ", layers);
+    return layers > 0 ? "preparing layer 1" : "computing rows";
   }
 
   // A layer is shown only once a crash could no longer lose the one before.
@@ -196,7 +194,6 @@ class ForwardRunner {
   Workspace& workspace_;
   const std::vector<PlannedPass>& passes_;
   const int64_t last_;
-  std::string plan_;
   std::atomic<bool> flushing_ = false;
   std::future<absl::Status> settling_;  // Last, since it uses the rest until it is destroyed.
 };

@@ -32,8 +32,8 @@ struct ForwardReport {
   int resumed_layers = 0;
 };
 
-// Runs all of the model's passes. The result does not depend on the number of threads. Every stage that it
-// reports, from before any work, ends in " (plan: ...)".
+// Runs all of the model's passes. The result does not depend on the number of threads. It announces its plan
+// before any work.
 absl::StatusOr<ForwardReport> Forward(const StoredGraph& graph, const Model& model, Workspace& workspace,
                                       SinkNeeds needs, const RowSink& sink);
 

@@ -294,7 +294,7 @@ class PassRunner {
     if (!narrows) return absl::OkStatus();
     if (shape_.output == Precision::kFloat16 &&
         std::ranges::any_of(pass_.outputs, [&](const Place& place) { return OverflowsFloat16(place.In(frame)); })) {
-      return BadInput("a layer gives values beyond fp16's largest, 65504; use --precision bf16, or leave it out");
+      return BadInput("a layer gives values beyond fp16's largest, 65504; use `precision` bf16, or leave it out");
     }
     Narrow(shape_.output, frame.output.values(), output);
     Narrow(shape_.output, frame.output_kept.values(), output_kept);

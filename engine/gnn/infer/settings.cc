@@ -23,7 +23,7 @@ constexpr std::string_view kBareWeights =
     "these are bare weights, which do not say what forward() does. Save the model in Python with\n\n"
     "    import orrery\n"
     "    orrery.save_model(model, \"model.safetensors\", data.x, data.edge_index)\n\n"
-    "and run that file. Or add --plain-stack if forward() is only layers in order, each followed by its BatchNorm and "
+    "and run that file. Or add `plain_stack` if forward() is only layers in order, each followed by its BatchNorm and "
     "one activation";
 
 // Finds `name` among `names`, as torch's classes spell it too, and rewrites it. Empty means the first.
@@ -66,25 +66,25 @@ absl::Status DropIdleSettings(const GnnSettings& given, LoadedModel& loaded) {
     return BadInput(option, " is for ", needs, ", and this is ", loaded.architecture);
   };
   if (!loaded.stack->sage) {
-    if (!given.aggregator().empty()) return idle("--aggregator", "GraphSAGE");
-    if (given.normalize()) return idle("--normalize", "GraphSAGE");
+    if (!given.aggregator().empty()) return idle("`aggregator`", "GraphSAGE");
+    if (given.normalize()) return idle("`normalize`", "GraphSAGE");
     settings.clear_aggregator();
   }
   if (!loaded.stack->attention) {
-    if (given.has_attention_slope()) return idle("--attention-slope", "GAT");
+    if (given.has_attention_slope()) return idle("`attention_slope`", "GAT");
     settings.clear_attention_slope();
   }
   if (!loaded.stack->batch_norm) {
-    if (given.has_batch_norm_eps()) return idle("--batch-norm-eps", "a model with BatchNorm");
+    if (given.has_batch_norm_eps()) return idle("`batch_norm_eps`", "a model with BatchNorm");
     settings.clear_batch_norm_eps();
   }
   if (settings.activation() != "leaky_relu") {
-    if (given.has_activation_slope()) return BadInput("--activation-slope needs --activation leaky_relu");
+    if (given.has_activation_slope()) return BadInput("`activation_slope` needs `activation` leaky_relu");
     settings.clear_activation_slope();
   }
   if (settings.final_activation() == "none") settings.clear_final_activation();
   if (!settings.final_activation().empty() && !loaded.gives_scores()) {
-    return BadInput("--final-activation follows the last layer, but --layer stops before it");
+    return BadInput("`final_activation` follows the last layer, but `layer` stops before it");
   }
   return absl::OkStatus();
 }
@@ -119,13 +119,13 @@ absl::Status UsePrecision(std::string name, Program program, const Probe* probe,
   loaded.precision = name;
   loaded.precision_error = ProbeDifference(loaded.model, exact, probe != nullptr ? *probe : MakeProbe(features));
   if (std::isfinite(*loaded.precision_error)) return absl::OkStatus();
-  return BadInput("in ", name, " the model gives NaN or infinity on its probe graph; use another --precision");
+  return BadInput("in ", name, " the model gives NaN or infinity on its probe graph; use another `precision`");
 }
 
 absl::StatusOr<LoadedModel> LoadSaved(const orrery::v1::GnnModel& request, ModelFile file) {
   if (request.plain_stack() || !request.state_key().empty() || request.settings().ByteSizeLong() > 0) {
     return BadInput(
-        "the file records its own computation; leave out --plain-stack and all other options for bare weights");
+        "the file records its own computation; leave out `plain_stack` and all other options for bare weights");
   }
   ASSIGN_OR_RETURN(SavedModel saved, ReadSavedModel(std::move(file)));
   LoadedModel loaded = {.model = Compile(saved.program), .architecture = saved.program.Describe()};
@@ -165,7 +165,7 @@ absl::StatusOr<LoadedModel> LoadFile(const orrery::v1::GnnModel& request, const 
                     graph.features);
   }
   if (loaded.model.reads_weights() && !graph.weighted) {
-    return BadInput("the model takes edge weights, but the graph has none; import it with --edge-weights");
+    return BadInput("the model takes edge weights, but the graph has none; import it with `edge_weights`");
   }
   return loaded;
 }

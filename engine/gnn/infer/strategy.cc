@@ -9,7 +9,7 @@
 namespace orrery::gnn {
 namespace {
 
-// What a thread needs beyond its scratch tiles: those that libtorch allocates, and a stack and oneDNN's buffers.
+// What a thread needs beyond its scratch tiles: those that oneDNN allocates, and a stack.
 constexpr int kTemporaryTiles = 4;
 constexpr Bytes kThreadBytes = 2 * kMiB;
 

@@ -62,7 +62,7 @@ absl::StatusOr<Sample> LoadSample(const GnnVerifyRequest& request, const Path& g
                    Table::Open(workspace, {request.expected().name(), request.expected().server_path()}));
   if (rows->columns() != width) {
     return BadInput(rows->name(), " has ", rows->columns(), " values a row, but the model gives ", width,
-                    ". For a hidden layer's output, give --layer");
+                    ". For a hidden layer's output, give `layer`");
   }
   std::unique_ptr<Table> ids;
   if (request.has_node_ids()) {

@@ -42,7 +42,7 @@ void Crew::Work(int member) {
       status = (*task_)(index, member);
     } catch (const std::bad_alloc&) {
       status = Shortage("the machine has less free memory than the budget");
-    } catch (const std::exception& error) {  // libtorch and oneDNN throw.
+    } catch (const std::exception& error) {  // oneDNN throws.
       status = absl::InternalError(error.what());
     }
     if (status.ok()) continue;

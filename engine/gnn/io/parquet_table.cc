@@ -129,7 +129,7 @@ class ParquetTable final : public Table {
     out_of_memory_ = absl::IsResourceExhausted(error);
     if (out_of_memory_) {
       return BadInput(name_, " has pages or lists too large for a memory budget of ", FormatBytes(workspace_.memory),
-                      "; raise --memory, or write it with smaller row groups");
+                      "; raise `memory_bytes`, or write it with smaller row groups");
     }
     return BadInput(name_, " cannot be read as Parquet: ",
                     absl::StrReplaceAll(error.message(), {{SqlPathOf(file_), Quoted(name_)}}));

@@ -74,7 +74,7 @@ std::optional<int64_t> ParseId(std::string_view cell, bool& is_unsigned) {
 
 absl::Status NotAnIntegerId(std::string_view place, std::string_view cell) {
   return BadInput(place, ": ", Quoted(cell), " is not a whole number of at most 64 bits, as the nodes' ids are. ",
-                  "If yours are text, give them with --node-ids or --id-column");
+                  "If yours are text, give them with `node_ids` or `id_column`");
 }
 
 std::string FormatId(int64_t id, bool is_unsigned) {

@@ -141,7 +141,7 @@ class TextRows final : public Table {
     RETURN_IF_ERROR(reader_.status());
     if (titles > 1 && (titles > 2 || header_.size() > 1 || hints_.is_row)) {
       return BadInput(name_, ": no line near its start begins with a number or a known id. If your ids are text, ",
-                      "give them with --node-ids or --id-column");
+                      "give them with `node_ids` or `id_column`");
     }
     header_.clear();
     return absl::OkStatus();

@@ -19,8 +19,8 @@ DiskSpace DiskSpaceAt(const Path& folder) {
 
 absl::Status Workspace::RequireMemory(Bytes minimum, std::string_view job) const {
   if (memory >= minimum) return absl::OkStatus();
-  return BadInput("a memory budget of ", FormatBytes(memory), " is too small to ", job, "; the minimum is --memory ",
-                  CeilDiv(minimum, kMiB), "MiB");
+  return BadInput("a memory budget of ", FormatBytes(memory), " is too small to ", job,
+                  "; the minimum is `memory_bytes` ", CeilDiv(minimum, kMiB), "MiB");
 }
 
 absl::Status Workspace::RequireDisk(Bytes bytes, std::string_view job) const {

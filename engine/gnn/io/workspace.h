@@ -14,7 +14,7 @@ namespace orrery::gnn {
 
 inline constexpr Bytes kDefaultBudget = kGiB;
 
-// The part of every budget that is not planned: libtorch's code and tables, thread stacks and stream buffers.
+// The part of every budget that is not planned: the libraries' code and tables, thread stacks and stream buffers.
 inline constexpr Bytes kProcessBytes = 200 * kMiB;
 
 // A user's file.
@@ -41,6 +41,7 @@ struct Workspace {
   Bytes memory = kDefaultBudget;
   int threads = 1;
   std::function<void(std::string_view stage, double fraction)> progress = [](std::string_view, double) {};
+  std::function<void(std::string_view plan)> announce = [](std::string_view) {};
   std::function<DiskSpace(const Path&)> disk_space = DiskSpaceAt;
 
   std::atomic<Bytes> read_bytes = 0;

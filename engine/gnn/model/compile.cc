@@ -220,7 +220,7 @@ Model Compile(Program program, Precision precision) {
   for (int number = 1; number < std::ssize(program.steps); ++number) {
     const Step& step = program.steps[number];
     if (schedule.pass_of[number] != Schedule::kNever) model.widest = std::max(model.widest, step.width);
-    // The file's pages, libtorch's copy and oneDNN's.
+    // The file's pages, our copy and oneDNN's.
     for (const std::optional<Tensor>& tensor : {step.weight, step.bias, step.edge_term}) {
       if (tensor) model.memory += 3 * static_cast<Bytes>(tensor->values().size_bytes());
     }

@@ -21,7 +21,7 @@ absl::Status RefuseUnused(const StateDict& dict) {
   return BadInput("no layer of a plain stack uses ", absl::StrJoin(keys, ", "),
                   dict.size() > keys.size() ? absl::StrCat(" and ", dict.size() - keys.size(), " more") : "",
                   ". Save the model with orrery.save_model, or, if forward() does not use these, "
-                  "name the prefix of the model's own weights with --state-key");
+                  "name the prefix of the model's own weights with `state_key`");
 }
 
 // Makes `layer` take the output of `program`.

@@ -48,9 +48,9 @@ absl::StatusOr<ModelFile> ChooseWeights(const std::map<std::string, StateDict>& 
   }
   if (matches.size() == 1) return ModelFile{std::move(chosen)};
   if (matches.empty()) {
-    return BadInput("no weight is under ", Quoted(wanted), "; --state-key may name ", ListChoices(prefixes));
+    return BadInput("no weight is under ", Quoted(wanted), "; `state_key` may name ", ListChoices(prefixes));
   }
-  return BadInput("the checkpoint has weights under ", ListChoices(matches), "; name one of these with --state-key");
+  return BadInput("the checkpoint has weights under ", ListChoices(matches), "; name one of these with `state_key`");
 }
 
 }  // namespace
@@ -72,9 +72,10 @@ absl::StatusOr<ModelFile> ReadModelFile(std::string_view bytes, std::string_view
 }
 
 bool FitToStorage(StoredTensor& tensor, int64_t offset) {
+  constexpr size_t kMostDimensions = 64;
   const int size = SizeOf(tensor.type);
   if (size == 0) return true;
-  if (offset < 0 || tensor.shape.size() != tensor.strides.size()) return false;
+  if (offset < 0 || tensor.shape.size() != tensor.strides.size() || tensor.shape.size() > kMostDimensions) return false;
   // Doubles cannot overflow, and are exact for any size that passes.
   double span = 1;
   double count = 1;

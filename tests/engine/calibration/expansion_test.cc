@@ -109,7 +109,7 @@ TEST(Expansion, FindsTheRolesWithOrWithoutDescriptions) {
 TEST(Expansion, AsksWhereOneRankCannotTellTheEmbeddingFromTheReplicas) {
   const HybridJob job{.tensor = 2, .stages = 2, .described = false};
   v1::SimulateRequest request = Replaying({RunHybrid(job).traces[0]}, 32);
-  EXPECT_THAT(Predict(request), IsBadInput("; name the data-parallel group with --grow"));
+  EXPECT_THAT(Predict(request), IsBadInput("; name the data-parallel group with `grow`"));
   request.set_grow("nothing");
   EXPECT_THAT(Predict(request), IsBadInput("no collective runs on a group 'nothing'; there are '27000'"));
   request.set_grow("19000");
@@ -189,9 +189,9 @@ TEST(Expansion, GivesOneGpuTheBucketsOfItsRecordedGradients) {
   std::string sharded = OneGpuTrace(true);
   sharded.insert(sharded.find('[') + 1, Span("cpu_op", "Redistribute", 5, 1) + ",");
   *request.mutable_kineto() = AsRequest({sharded});
-  EXPECT_THAT(Predict(request), IsBadInput("--gradients"));
+  EXPECT_THAT(Predict(request), IsBadInput("`gradient_bytes`"));
   *request.mutable_kineto() = AsRequest({OneGpuTrace(false)});
-  EXPECT_THAT(Predict(request), IsBadInput("--gradients"));
+  EXPECT_THAT(Predict(request), IsBadInput("`gradient_bytes`"));
   request.set_gradient_bytes(400'000'000);
   EXPECT_NEAR(Predicted(request).step_ms(), 61 + 16, 0.01);
 }

@@ -77,8 +77,8 @@ TEST(BenchmarkLog, ReadsEveryLayout) {
 
 TEST(BenchmarkLog, AsksForWhatItCannotKnow) {
   const std::string rows = "0 0 float 1.5 0.00 0.00 N/A\n1024 32 float 21.50 0.05 0.05 N/A\n";
-  EXPECT_THAT(Fit(rows), IsBadInput("log.txt:1: the log does not name its collective; pass --collective"));
-  EXPECT_THAT(Fit(rows, "all_gather"), IsBadInput("pass --world"));
+  EXPECT_THAT(Fit(rows), IsBadInput("log.txt:1: the log does not name its collective; pass `collective`"));
+  EXPECT_THAT(Fit(rows, "all_gather"), IsBadInput("pass `worlds`"));
   ASSERT_OK_AND_ASSIGN(const v1::CalibrateNetworkResult two,
                        Fit(rows + rows + "2048 64 float 22.", "all_gather", {8, 16}));
   EXPECT_EQ(two.tables(1).ranks(), 16);
@@ -86,7 +86,7 @@ TEST(BenchmarkLog, AsksForWhatItCannotKnow) {
   EXPECT_EQ(two.calibration().network().curves(0).points_size(), 1);
   EXPECT_THAT(two.warnings(), Contains(HasSubstr("log.txt:5: this row is incomplete")));
   EXPECT_THAT(Fit("67108864 1 float 1000 67.11 100.66 0\n", "all_gather", {4})->warnings(),
-              Contains(HasSubstr("check --collective")));
+              Contains(HasSubstr("check `collective`")));
   EXPECT_THAT(Fit("hello\n"), IsBadInput("holds no results"));
   EXPECT_THAT(Fit("size,time\n8,fast\n"), IsBadInput("log.txt:2"));
   EXPECT_THAT(Fit("size,time\n8,-1\n"), IsBadInput("cannot have been measured"));
@@ -206,7 +206,7 @@ TEST(LinkCalibration, DividesByHopsAndChecksTheResult) {
   request.set_latency_ns(25'000);
   request.set_overhead_ns(5'000);
   MemoryJob job;
-  EXPECT_THAT(simulate::CalibrateLink(request, job.context()), IsBadInput("give --hops"));
+  EXPECT_THAT(simulate::CalibrateLink(request, job.context()), IsBadInput("give `hops`"));
   request.mutable_fabric()->set_spec("switch:2");
   ASSERT_OK_AND_ASSIGN(const v1::CalibrateLinkResult result, simulate::CalibrateLink(request, job.context()));
   EXPECT_EQ(result.hops(), 2);

@@ -92,7 +92,7 @@ TEST(Replay, GuessesNothing) {
   EXPECT_EQ(Predicted(unsized).calibration().verdict(), "do not extrapolate");
   unsized.set_virtual_world(8);
   EXPECT_THAT(Predict(unsized),
-              IsBadInput("has no recorded size, which --virtual-world needs; record with record_shapes"));
+              IsBadInput("has no recorded size, which `virtual_world` needs; record with record_shapes"));
 
   v1::SimulateRequest mixed;
   *mixed.mutable_kineto() = AsRequest({RunJob({}).traces[0], RunJob({.buckets = {kMiB}}).traces[1]});
@@ -104,7 +104,7 @@ TEST(Replay, GuessesNothing) {
   EXPECT_EQ(mirrored.world(), 2);
   EXPECT_THAT(mirrored.warnings(), Contains(HasSubstr("mirror")));
   EXPECT_THAT(mirrored.warnings(),
-              Contains(HasSubstr("no effect on a measured network, which has no links: --backend")));
+              Contains(HasSubstr("no effect on a measured network, which has no links: `backend`")));
 }
 
 TEST(StepCalibration, CanBeWrong) {
@@ -175,7 +175,7 @@ TEST(Expansion, ReplansCollectivesAndWidensItsRange) {
   request.set_scaling("strong");
   EXPECT_NEAR(Predicted(request).prediction().expansion().ideal_step_ms(), 7 * 0.4 * 2 / 128, 1e-9);
   request.set_comm_scale(1.984);
-  EXPECT_THAT(Predicted(request).warnings(), Contains(HasSubstr("--virtual-world already plans")));
+  EXPECT_THAT(Predicted(request).warnings(), Contains(HasSubstr("`virtual_world` already plans")));
 }
 
 TEST(Expansion, EstimatesStragglersFromTheSpread) {

@@ -116,7 +116,7 @@ TEST_F(DataForms, TextIdsInAnyTextForm) {
     EXPECT_EQ(Stored(text, named), expected) << text;
   }
   UseGraph("ann,b b\n#c,b b\nb b,#c\n", "ann,1,0.5\nb b,2,-8\n#c,4,16\n");
-  EXPECT_THAT(Import().status().message(), HasSubstr("--node-id-column"));
+  EXPECT_THAT(Import().status().message(), HasSubstr("`node_id_column`"));
   import.set_id_column(true);
   EXPECT_EQ(Stored(), expected);
   const std::string utf32 = BytesOf<char32_t>({'a', 'n', 'n', 'b', ' ', 'b', '#', 'c', 0});
@@ -165,8 +165,8 @@ TEST_F(DataForms, TwoIdsWithOneHashStayApart) {
 TEST_F(DataForms, EdgeColumnsAreTakenByNameOrRefused) {
   EXPECT_EQ(Stored(":END_ID(P),:TYPE,:START_ID(P)\n1,K,0\n1,K,2\n2,K,1\n", features), plain);
   EXPECT_EQ(Stored("citing,cited\n0,1\n2,1\n1,2\n", features), plain);
-  EXPECT_THAT(Stored("dst,other\n1,0\n", features), HasSubstr("--edge-columns"));
-  EXPECT_THAT(Stored("head,relation,tail\n0,0,1\n2,0,1\n1,0,2\n", features), HasSubstr("--edge-columns"));
+  EXPECT_THAT(Stored("dst,other\n1,0\n", features), HasSubstr("`edge_columns`"));
+  EXPECT_THAT(Stored("head,relation,tail\n0,0,1\n2,0,1\n1,0,2\n", features), HasSubstr("`edge_columns`"));
   import.add_edge_columns("HEAD");
   import.add_edge_columns("tail");
   EXPECT_EQ(Stored(), plain);
@@ -253,7 +253,7 @@ TEST_F(DataForms, PartsFollowOneAnotherAndMustAgree) {
 
 TEST_F(DataForms, DroppedEdgesAreCountedAndTakeTheirWeightsAlong) {
   UseGraph("0 1 5\n7 1 6\n2 1 7\n1 -1 8\n1 2 9\n", features);
-  EXPECT_THAT(Import(), IsBadInput("give --drop-unknown-edges"));
+  EXPECT_THAT(Import(), IsBadInput("give `drop_unknown_edges`"));
   import.set_drop_unknown_edges(true);
   import.set_edge_weight_column("3");
   for (int form = 0; form < 2; ++form) {

@@ -77,7 +77,7 @@ TEST_F(Importing, SparseIdsKeepAll64Bits) {
 
 TEST_F(Importing, WarnsWhenTheDirectionLooksWrong) {
   UseGraph("0 1\n2 1\n", kFeatures);
-  EXPECT_THAT(Import()->warnings(), ElementsAre(HasSubstr("import it with --undirected")));
+  EXPECT_THAT(Import()->warnings(), ElementsAre(HasSubstr("import it with `undirected`")));
   import.set_undirected(true);
   EXPECT_THAT(Import()->warnings(), IsEmpty());
   EXPECT_THAT(Sums(), IsOkAndHolds(ElementsAre(-6, 21.5, -6)));
@@ -85,7 +85,7 @@ TEST_F(Importing, WarnsWhenTheDirectionLooksWrong) {
   UseGraph("0 1\n1 0\n", kFeatures);
   EXPECT_THAT(Import()->warnings(), IsEmpty());
   import.set_undirected(true);
-  EXPECT_THAT(Import()->warnings(), ElementsAre(HasSubstr("--undirected doubles them")));
+  EXPECT_THAT(Import()->warnings(), ElementsAre(HasSubstr("`undirected` doubles them")));
   import.set_coalesce(true);
   EXPECT_THAT(Sums(), IsOkAndHolds(ElementsAre(-6, 1.5, 0)));
 }
@@ -114,7 +114,7 @@ TEST_F(Importing, TooLittleMemoryOrDiskIsRefusedBeforeAnythingIsWritten) {
   UseRecordedGraph();
   workspace.memory = 100 * kMiB;
   const std::string message(Import().status().message());
-  ASSERT_THAT(message, HasSubstr("too small to import this graph; the minimum is --memory "));
+  ASSERT_THAT(message, HasSubstr("too small to import this graph; the minimum is `memory_bytes` "));
   workspace.memory = ParseBytes(message.substr(message.rfind(' ') + 1)).value();
   workspace.disk_space = [](const Path&) { return DiskSpace{10 * kKiB, 11 * kKiB}; };
   EXPECT_FALSE(IsShortage(Import().status()));

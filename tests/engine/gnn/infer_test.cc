@@ -130,7 +130,7 @@ TEST_F(Inference, CarriesOnFromTheLastFinishedLayer) {
     workspace.progress = [&](std::string_view stage, double) { stages.emplace_back(stage); };
     EXPECT_THAT(Infer(true), IsOkAndHolds(expected));
     EXPECT_EQ(result.resumed_layers(), layer - 1);
-    EXPECT_EQ(stages.at(0), absl::StrCat("layer ", layer, " of 3 (plan: ", result.plan(), ")"));
+    EXPECT_EQ(stages.at(0), absl::StrCat("layer ", layer, " of 3"));
   }
 }
 

@@ -30,7 +30,7 @@ TEST_F(WeightsFile, ACheckpointGivesItsWeightsAndRunsNothing) {
 
 TEST_F(WeightsFile, TwoSetsOfWeightsNeedAChoice) {
   UseModel(Recorded("two_models.pt"), kTutorialSettings);
-  EXPECT_THAT(Infer(), IsBadInput("name one of these with --state-key"));
+  EXPECT_THAT(Infer(), IsBadInput("name one of these with `state_key`"));
   infer.mutable_model()->set_state_key("model");
   EXPECT_TRUE(IsClose(Infer().value(), NpyFloats(GnnData("gcn_tutorial.npy"))));
   infer.mutable_model()->set_state_key("ema");
@@ -53,7 +53,7 @@ TEST_F(WeightsFile, StateKeyPicksAPrefix) {
   infer.mutable_model()->set_state_key("conv1");
   EXPECT_THAT(Infer(), IsBadInput("model.conv1"));
 
-  EXPECT_THAT(Run({{"net.c1.lin.weight", {{4, 20}}}, {"net2.weight", {{4}}}}), IsBadInput("--state-key"));
+  EXPECT_THAT(Run({{"net.c1.lin.weight", {{4, 20}}}, {"net2.weight", {{4}}}}), IsBadInput("`state_key`"));
   infer.mutable_model()->set_state_key("net");
   EXPECT_THAT(Infer(), IsOk());
   infer.mutable_model()->set_state_key("ne");
@@ -82,9 +82,9 @@ TEST_F(WeightsFile, WeightsThatDoNotFitAreRefused) {
 TEST_F(WeightsFile, SettingsWithoutEffectAreRefused) {
   const std::map<std::string, Weights> gcn = {{"c1.lin.weight", {{4, 20}}}};
   EXPECT_THAT(Run(gcn), IsOk());
-  EXPECT_THAT(Run(gcn, "aggregator: 'max'"), IsBadInput("--aggregator is for GraphSAGE, and this is GCN 20-4"));
-  EXPECT_THAT(Run(gcn, "attention_slope: 0.1"), IsBadInput("--attention-slope"));
-  EXPECT_THAT(Run(gcn, "batch_norm_eps: 0.1"), IsBadInput("--batch-norm-eps"));
+  EXPECT_THAT(Run(gcn, "aggregator: 'max'"), IsBadInput("`aggregator` is for GraphSAGE, and this is GCN 20-4"));
+  EXPECT_THAT(Run(gcn, "attention_slope: 0.1"), IsBadInput("`attention_slope`"));
+  EXPECT_THAT(Run(gcn, "batch_norm_eps: 0.1"), IsBadInput("`batch_norm_eps`"));
   EXPECT_THAT(Run(gcn, "activation: 'rellu'"), IsBadInput("choose from relu, elu"));
 }
 

@@ -116,13 +116,12 @@ TEST_F(Scaling, SaysItsPlanBeforeItWrites) {
   ASSERT_THAT(Import(), IsOk());
   UseSums(4);
   workspace.written_bytes = 0;
-  std::string first_stage;
-  workspace.progress = [&](std::string_view stage, double) {
-    if (first_stage.empty() && workspace.written_bytes == 0) first_stage = stage;
+  std::string early_plan;
+  workspace.announce = [&](std::string_view plan) {
+    if (workspace.written_bytes == 0) early_plan = plan;
   };
   ASSERT_THAT(Infer(), IsOk());
-  EXPECT_THAT(first_stage,
-              testing::MatchesRegex(R"(layer 1 of 2 \(plan: layers 1-2 in memory; .* to read, .* to write\))"));
+  EXPECT_THAT(early_plan, testing::MatchesRegex("layers 1-2 in memory; .* to read, .* to write"));
   EXPECT_EQ(workspace.written_bytes, result.layer_times(0).planned_written_bytes());
 }
 

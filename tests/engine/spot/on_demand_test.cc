@@ -84,11 +84,11 @@ TEST(PriceHistory, BillsEachMomentAtItsPrice) {
                    entry("b", "T11:00:00.000Z", "9"), ",", entry("a", " 10:00:00+00:00", "2.000"), "]}");
   v1::SpotRequest request = Request(Events("0+ab"), "duration_ns: 5h");
   *request.mutable_price_history() = InlineFile("prices.json", history);
-  EXPECT_THAT(Try(request), IsBadInput("AvailabilityZone a, b; choose one with --zone"));
+  EXPECT_THAT(Try(request), IsBadInput("AvailabilityZone a, b; choose one with `zone`"));
   request.set_zone("a");
   // Two hours at 2, two at 5, and then from the start.
   EXPECT_NEAR(Outcome(request).cost(), 2 * (2 * 2 + 2 * 5 + 2), 1e-9);
-  EXPECT_THAT(Try(Request(history, "")), IsBadInput("--spot-price-history"));
+  EXPECT_THAT(Try(Request(history, "")), IsBadInput("`price_history`"));
 }
 
 TEST(GeneratedModel, TakesThePlaceOfAProfile) {
@@ -115,7 +115,7 @@ TEST(GeneratedModel, TakesThePlaceOfAProfile) {
   request.clear_checkpoint_interval_ns();
   EXPECT_EQ(Compared(request).ranking_size(), 2);
   request.set_strategy("elastic");
-  EXPECT_THAT(Try(request), IsBadInput("needs --zero 0"));
+  EXPECT_THAT(Try(request), IsBadInput("needs `zero` 0"));
   request.clear_strategy();
   request.mutable_profile()->set_model("llama3-405b");
   EXPECT_THAT(Try(request).status().message(), HasSubstr("does not fit"));

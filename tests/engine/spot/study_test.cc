@@ -89,7 +89,7 @@ TEST(Runs, RandomVictimsAreUniformAndKeepTheCounts) {
     fatal += drawn.fatal_failures();
   }
   EXPECT_NEAR(fatal / kSeeds, 3.0 / 15, 0.06);
-  EXPECT_THAT(Try(Request("", "random_victims: true")), IsBadInput("goes with --spot-instance-trace"));
+  EXPECT_THAT(Try(Request("", "random_victims: true")), IsBadInput("goes with `trace`"));
 }
 
 TEST(Runs, ARunToCompletionLoopsItsTrace) {
@@ -119,11 +119,11 @@ TEST(Runs, ARunThatCanNeverFinishSaysSo) {
 }
 
 TEST(Runs, WrongOptionsAreRefused) {
-  EXPECT_THAT(Try(Request("", "start_hour: 24")), IsBadInput("--start-hour"));
-  EXPECT_THAT(Try(Request("", "removal_probability: nan")), IsBadInput("--removal-probability"));
-  EXPECT_THAT(Try(Request("", "runs: 2000000")), IsOverLimit("--runs"));
-  EXPECT_THAT(Try(Request("", "strategy: 'deadline'")), IsBadInput("needs --deadline"));
-  EXPECT_THAT(Try(Request("", "deadline_ns: 1h")), IsBadInput("--steps"));
+  EXPECT_THAT(Try(Request("", "start_hour: 24")), IsBadInput("`start_hour`"));
+  EXPECT_THAT(Try(Request("", "removal_probability: nan")), IsBadInput("`removal_probability`"));
+  EXPECT_THAT(Try(Request("", "runs: 2000000")), IsOverLimit("`runs`"));
+  EXPECT_THAT(Try(Request("", "strategy: 'deadline'")), IsBadInput("needs `deadline_ns`"));
+  EXPECT_THAT(Try(Request("", "deadline_ns: 1h")), IsBadInput("`steps`"));
   EXPECT_THAT(Try(Request("", "strategy: 'hope'")), IsBadInput("bamboo, checkpoint, elastic, deadline"));
 }
 

@@ -136,7 +136,7 @@ TEST(Config, IsRefusedWhereItWouldHaveToGuess) {
   EXPECT_THAT(changed("n_routed_experts", "experts"), IsBadInput("lacks n_routed_experts"));
   EXPECT_THAT(changed("model_type", "type"), IsBadInput("has no model_type"));
   EXPECT_THAT(changed("deepseek_v3", "deepseek_v9"),
-              IsBadInput("'deepseek_v9' are not known; describe a model like it with --transformer"));
+              IsBadInput("'deepseek_v9' are not known; describe a model like it with `dimensions`"));
   EXPECT_THAT(changed(R"("moe_layer_freq": 1)", R"("layer_types": ["conv"])"), IsBadInput("layer type 'conv'"));
   EXPECT_THAT(TryToSimulate(ConfigRequest(absl::StrCat(kDeepSeek3, R"(, "first_k_dense_replace": -1)"))),
               IsBadInput("first_k_dense_replace"));

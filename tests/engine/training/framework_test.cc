@@ -289,7 +289,7 @@ TEST(WholeRun, IsArithmeticWithoutFailuresAndDalysFormulaWithThem) {
   }
   EXPECT_THAT(TryToSimulate(ModelRequest(kSmallLlama, "dp: 64", run + "gpu_mtbf_ns: 600e9 } }")),
               IsBadInput("can never finish"));
-  EXPECT_THAT(OnH100(kSmallLlama, "", "model { run { price: 2 } }").warnings(), Contains(HasSubstr("needs --tokens")));
+  EXPECT_THAT(OnH100(kSmallLlama, "", "model { run { price: 2 } }").warnings(), Contains(HasSubstr("needs `tokens`")));
 }
 
 }  // namespace

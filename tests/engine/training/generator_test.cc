@@ -164,8 +164,8 @@ TEST(Generate, WarnsAsASimulationDoes) {
   MemoryJob job;
   ASSERT_OK_AND_ASSIGN(const v1::GenerateResult written, Generate(request, job.context()));
   EXPECT_THAT(written.warnings(),
-              testing::ElementsAre(HasSubstr("--schedule has no effect"), HasSubstr("--host-bandwidth has no effect"),
-                                   HasSubstr("does not fit")));
+              testing::ElementsAre(HasSubstr("`schedule` has no effect"),
+                                   HasSubstr("`host_bits_per_second` has no effect"), HasSubstr("does not fit")));
 }
 
 TEST(Log, IsWholeWhenWrittenInPieces) {
@@ -191,12 +191,12 @@ TEST(WhatIf, EqualsBuyingIt) {
 
 TEST(Inputs, AreRefusedWithTheirCause) {
   const std::pair<const char*, const char*> layouts[] = {
-      {"tp: 3", "--tp 3 does not divide the 16 attention heads"},
+      {"tp: 3", "`tp` 3 does not divide the 16 attention heads"},
       {"tp: 2 world: 9", "does not divide the 9 GPUs"},
-      {"dp: 4 global_batch: 6", "--global-batch 6 is not a multiple"},
-      {"pp: 4 interleave: 2 global_batch: 6", "--pp 4 does not divide the 6 micro-batches"},
+      {"dp: 4 global_batch: 6", "`global_batch` 6 is not a multiple"},
+      {"pp: 4 interleave: 2 global_batch: 6", "`pp` 4 does not divide the 6 micro-batches"},
       {"pp: 16", "more chunks than the 8 layers"},
-      {"dp: 2 ep: 2", "--ep needs experts"},
+      {"dp: 2 ep: 2", "`ep` needs experts"},
       {"recompute: 'some'", "not none, selective or full"}};
   for (const auto& [layout, message] : layouts)
     EXPECT_THAT(TryToSimulate(ModelRequest(kSmallGpt, layout)), IsBadInput(message));

@@ -76,7 +76,7 @@ TEST(CalibrateRuns, ReadsATableAsItIsSaved) {
   EXPECT_EQ(Fit(header + "-,-,-,sequences,ms\n1024,16,4,2,50.5\n")->runs(0).measured_ms(), 50.5);
   EXPECT_THAT(Fit(header + ",,,,s\n1024,16,4,2,50.5\n"), IsBadInput("runs.csv:2: the unit 's'"));
   EXPECT_THAT(Fit("hidden,heads,layers,tp,global_batch,iteration_ms\n1024,16,4,3,2,50\n"),
-              IsBadInput("runs.csv:2: --tp 3"));
+              IsBadInput("runs.csv:2: `tp` 3"));
   EXPECT_THAT(Fit("hidden,heads,layers,global_batch,iteration_ms\n1024,16,4,2,0\n"),
               IsBadInput("runs.csv:2: iteration_ms"));
   EXPECT_THAT(Fit("hidden,heads,layers,global_batch,iteration_ms,memory_gib\n1024,16,4,2,50,66000\n"),
@@ -185,7 +185,7 @@ TEST(Plan, SpeaksEachFrameworksLanguage) {
   const v1::PlanResult foreign =
       Planned(ModelRequest("llama3-8b", "world: 16 pp: 2 global_batch: 16 schedule: 'gpipe'"), "top: 1");
   EXPECT_EQ(foreign.layouts(0).launch(), "");
-  EXPECT_THAT(foreign.warnings(), testing::Contains(HasSubstr("megatron cannot run a --schedule")));
+  EXPECT_THAT(foreign.warnings(), testing::Contains(HasSubstr("megatron cannot run a `schedule`")));
 }
 
 TEST(Plan, AvoidsWhatAFrameworkAssertsAgainst) {
@@ -260,7 +260,7 @@ TEST(Plan, ChoosesABatchThatTheGpusCanShare) {
   MemoryJob job;
   ASSERT_OK_AND_ASSIGN(const v1::PlanResult plan, Plan(request, job.context()));
   EXPECT_EQ(plan.layouts(0).training().layout().global_batch(), 384);
-  EXPECT_THAT(plan.warnings(), testing::Contains(HasSubstr("--recompute selective has no effect")));
+  EXPECT_THAT(plan.warnings(), testing::Contains(HasSubstr("`recompute` selective has no effect")));
 }
 
 TEST(Plan, DoesNotTakeAMeshForASwitch) {

@@ -45,7 +45,7 @@ TEST(Seeds, TheFirstIsTheRunWithoutThemAndTheOthersCoverANudge) {
   JobContext context = job.context();
   context.threads = 3;
   EXPECT_EQ(simulate::Simulate(Chaotic("", 16), context)->SerializeAsString(), many.SerializeAsString());
-  EXPECT_THAT(TryToSimulate(Chaotic("", 1001)), IsBadInput("--seeds is 1001"));
+  EXPECT_THAT(TryToSimulate(Chaotic("", 1001)), IsBadInput("`seeds` is 1001"));
 }
 
 TEST(Seeds, HardlyMoveARunThatDrawsNothing) {

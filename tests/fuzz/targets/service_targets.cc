@@ -13,6 +13,7 @@
 #include "orrery/v1/jobs.pb.h"
 #include "server/daemon/flags.h"
 #include "server/execution/progress_pipe.h"
+#include "server/inputs/graph_files.h"
 #include "server/inputs/simulate_inputs.h"
 #include "storage/backup.h"
 #include "storage/store.h"
@@ -55,15 +56,21 @@ bool FuzzManifest(std::string_view input) {
   const server::JobFiles contents(nullptr, {});
   server::UserFiles user(manifest, contents);
   std::vector<std::string> notes;
+  v1::GnnImportRequest graph;
+  graph.set_ogb("g");
+  graph.mutable_edges()->set_name("e");
+  Accepted(server::AddGraphFiles(user, graph));
   return Accepted(options::ApplyOptions(request, notes)) &&
          Accepted(server::AddInputs(user, /*compares=*/true, *request.mutable_simulate(), notes));
 }
 
 Seeds ManifestSeeds() {
-  return {"--workload=w --model-tag=a\fw/et.a.0.et\nw/et.a.1.et\nw/et.b.0.et",
-          "--workload=t\ft/device_0_a_epoch_1.json\nt/device_0_a_epoch_2.json.gz\f{\"traceEvents\": []}",
-          "--collective=barrier --network=c/n.txt\fc/n.txt\nc/t.txt\fTOPOLOGY_FILE t.txt\n",
-          "--collective=barrier --system=s.json\fs.json\nr.0.et\f{\"all-reduce-implementation-custom\": [\"r\"]}"};
+  return {
+      "--collective=barrier\fg/raw/edge.csv\ng/raw/node-feat.csv.gz\ng/raw/node-label.npz\ng/split/s/test.csv\ne/1/p-2",
+      "--workload=w --model-tag=a\fw/et.a.0.et\nw/et.a.1.et\nw/et.b.0.et",
+      "--workload=t\ft/device_0_a_epoch_1.json\nt/device_0_a_epoch_2.json.gz\f{\"traceEvents\": []}",
+      "--collective=barrier --network=c/n.txt\fc/n.txt\nc/t.txt\fTOPOLOGY_FILE t.txt\n",
+      "--collective=barrier --system=s.json\fs.json\nr.0.et\f{\"all-reduce-implementation-custom\": [\"r\"]}"};
 }
 
 Seeds CommandLineSeeds() {
@@ -116,10 +123,11 @@ bool FuzzChecksums(std::string_view input) {
 bool FuzzProgress(std::string_view input) {
   bool reported = false;
   std::string pending(input);
-  server::TakeProgressLines(pending, [&](std::string_view stage, double) {
-    Require(stage.find('\n') == std::string_view::npos);
+  const auto take = [&](std::string_view text) {
+    Require(text.find('\n') == std::string_view::npos);
     reported = true;
-  });
+  };
+  server::TakeProgressLines(pending, [&](std::string_view stage, double) { take(stage); }, take);
   Require(pending == input.substr(input.rfind('\n') + 1));
   return reported;
 }

@@ -1,7 +1,6 @@
 """Makes the request of an import from a PyG Data object, arrays, files and folders."""
 
 import os
-import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,27 +31,13 @@ def as_array(values: Any) -> npt.NDArray[Any]:
     return array.astype(str)
 
 
-def _parts(path: Path) -> list[v1.InputFile]:
-    """Spark and its relatives keep their markers and checksums under names that start with "_" or "."."""
-    if not path.is_dir():
-        return [inputs.file(path)]
-    try:
-        names = sorted(os.listdir(path), key=lambda name: (re.sub(r"[0-9]+", lambda n: n[0].zfill(20), name), name))
-    except OSError as error:
-        raise InvalidInput(f"cannot list {path}: {error.strerror}") from None
-    if "_delta_log" in names:
-        raise InvalidInput(f"{path} is a Delta table, whose files include deleted rows")
-    return [part for name in names if name[0] not in "_." for part in _parts(path / name)]
-
-
 def _files(value: Any, scratch: Path) -> list[v1.InputFile]:
     """`scratch` is where an array goes, since a message cannot hold a large one."""
     if isinstance(value, v1.InputFile):
         return [value]
     if isinstance(value, str | os.PathLike):
-        if parts := _parts(Path(value).expanduser()):
-            return parts
-        raise InvalidInput(f"the folder {value} holds no files to read")
+        is_folder = os.path.isdir(os.path.expanduser(value))
+        return [v1.InputFile(name=inputs.path_text(value)) if is_folder else inputs.file(value)]
     if isinstance(value, list | tuple) and value and isinstance(value[0], os.PathLike | v1.InputFile):
         return [part for item in value for part in _files(item, scratch)]
     np.save(scratch, as_array(value), allow_pickle=False)
@@ -101,6 +86,8 @@ def _fields_of(data: Any, given: dict[str, Any]) -> dict[str, Any]:
 def import_fields(data: Any, given: dict[str, Any], scratch: Path) -> dict[str, Any]:
     """The fields of a GnnImportRequest. What is `given` replaces what `data` has. Arrays are saved in `scratch`."""
     fields = {**(_fields_of(data, given) if data is not None else {}), **given}
+    if "ogb" in fields:
+        fields["ogb"] = inputs.path_text(fields["ogb"])
     for name in _INPUTS:
         if (value := fields.get(name)) is not None:
             fields[name], *more = _files(value, scratch / f"{name}.npy")

@@ -30,6 +30,7 @@ class Job(Generic[Result]):
         self._create_time: Timestamp | None = None
         self._connection = connection
         self._progress = progress
+        self._plan = ""
 
     def __repr__(self) -> str:
         return f"<orrery.Job {self.id}>"
@@ -109,6 +110,9 @@ class Job(Generic[Result]):
             with self._connection.stream("JobService/WatchJob", request, v1.WatchJobResponse, left_s) as changes:
                 for change in changes:
                     job = self._bind(change.job)
+                    if job.plan and job.plan != self._plan:
+                        self._plan = job.plan
+                        logging.getLogger("orrery").warning("note: plan: %s", job.plan)
                     if job.state == v1.JOB_STATE_QUEUED:
                         report(Progress("queued", 0, self.id))
                     elif job.state == v1.JOB_STATE_RUNNING:

@@ -26,6 +26,8 @@ def _texts(request: Message) -> Iterator[str]:
             yield from (item for item in items if isinstance(item, str))
     for file in parts(request, v1.InputFile):
         yield decode(file.content[:_LARGEST_CONFIGURATION])
+    # It lies beside an OGB folder that is given as its raw/.
+    yield from ("split" for _ in parts(request, v1.GnnImportRequest))
     # A path in a sweep's command may be made of its values.
     for sweep in parts(request, v1.SweepRequest):
         for word in sweep.command:

@@ -39,10 +39,9 @@ class _Upload:
 
 
 def _leave_in_place(request: Message) -> None:
-    """A graph's files can be larger than the store has room for."""
-    jobs = [*parts(request, v1.GnnImportRequest), *parts(request, v1.GnnVerifyRequest)]
-    files = [file for job in jobs for file in parts(job, v1.InputFile)]
-    files = [file for file in files if file.WhichOneof("source") is None and os.path.isfile(file.name)]
+    files = [
+        file for file in parts(request, v1.InputFile) if file.WhichOneof("source") is None and os.path.isfile(file.name)
+    ]
     if sum(os.path.getsize(file.name) for file in files) < _LEAST_BYTES_IN_PLACE:
         return
     for file in files:
@@ -57,7 +56,7 @@ def _stage(request: Message) -> dict[str, _Upload]:
     hashes: dict[str, str] = {}  # by path, so that each file is hashed once
     for file in parts(request, v1.InputFile):
         source = file.WhichOneof("source")
-        if source in ("sha256", "server_path"):
+        if source in ("sha256", "server_path") or (source is None and os.path.isdir(file.name)):
             continue
         if source is None and file.name in hashes:
             file.sha256 = hashes[file.name]
@@ -136,7 +135,9 @@ def _unreadable(error: OSError) -> InvalidInput:
 def send_files(connection: Connection, request: v1.JobRequest, report: ProgressCallback) -> None:
     """Sends the request's files, and gives it a manifest of those that its paths name."""
     builder = ManifestBuilder(request)
-    _send(connection, request, report)
+    # A graph's files can be larger than the store has room for.
+    in_place = connection.is_private and request.WhichOneof("kind") in ("gnn_import", "gnn_verify")
+    _send(connection, request, in_place, report)
     for _ in range(_MOST_ROUNDS):
         question = v1.FindInputsRequest(request=request)
         missing = connection.call("JobService/FindInputs", question, v1.FindInputsResponse)
@@ -147,15 +148,15 @@ def send_files(connection: Connection, request: v1.JobRequest, report: ProgressC
             builder.search(path, request.manifest)
         for path in missing.read:
             builder.read(path, contents)
-        _send(connection, contents, report)
+        _send(connection, contents, in_place, report)
         request.manifest.MergeFrom(contents)
     raise OrreryError("the server keeps asking for files")
 
 
-def _send(connection: Connection, request: Message, report: ProgressCallback) -> None:
+def _send(connection: Connection, request: Message, in_place: bool, report: ProgressCallback) -> None:
     """Makes every InputFile of `request` one that the server can read, and sends only what it lacks."""
     try:
-        if connection.is_private:
+        if in_place:
             _leave_in_place(request)
         uploads = _stage(request)
     except OSError as error:

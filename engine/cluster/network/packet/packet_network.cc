@@ -172,7 +172,7 @@ class PacketNetwork final : public Network {
     }
     if (in_network > kMostPacketsInNetwork) {
       budget_.Fail(OverLimit("more than ", kMostPacketsInNetwork,
-                             " packets are in the network at once; raise --payload, or use --backend flow"));
+                             " packets are in the network at once; raise `payload_bytes`, or use `backend` flow"));
     }
     wiring_.activity().data_packets += sent;
     budget_.Spend(sent);
@@ -238,9 +238,9 @@ class PacketNetwork final : public Network {
   absl::Status Standstill() const {
     const std::vector<NodeId> cycle = FindPauseCycle(wiring_);
     if (cycle.empty()) return OutOfTime();
-    std::vector<std::string_view> remedies = {"a larger --buffer"};
+    std::vector<std::string_view> remedies = {"a larger `buffer_mib`"};
     if (!transport_.windowed) remedies.emplace_back("a window (HAS_WIN 1)");
-    if (transport_.rate_control == RateControl::kNone) remedies.emplace_back("--rate-control");
+    if (transport_.rate_control == RateControl::kNone) remedies.emplace_back("`rate_control`");
     return BadInput("PFC deadlock by ", FormatNanos(static_cast<double>(origin_ + agenda_.now())), ": switch ",
                     absl::StrJoin(cycle, " -> "), " -> ", cycle.front(),
                     "; each is paused by the next, and its own buffer is full of packets for it. Try ",

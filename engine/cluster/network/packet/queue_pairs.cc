@@ -16,7 +16,7 @@ absl::StatusOr<uint32_t> QueuePairs::Open(const Message& message, Nanos now, dou
   const Bytes packets = transport_.PacketsFor(message.bytes);
   if (packets > kMostPackets) {
     return OverLimit("rank ", message.source, " sends rank ", message.destination, " a message of ", packets,
-                     " packets, and the packet network's limit is ", kMostPackets, "; raise --payload");
+                     " packets, and the packet network's limit is ", kMostPackets, "; raise `payload_bytes`");
   }
   const Picos start = now * kPicosPerNano;
   ASSIGN_OR_RETURN(const PathSize own, paths_.Measure(message.source, message.destination, start >= failure_time_));

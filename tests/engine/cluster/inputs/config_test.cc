@@ -169,7 +169,7 @@ TEST_F(ConfigFiles, Ns3SaysWhatItSkipsOrRefuses) {
   EXPECT_THAT(Ns3("HAS_WIN 1\nPACKET_PAYLOAD_SIZE 0"), IsBadInput("c.txt:2: PACKET_PAYLOAD_SIZE: '0'"));
   EXPECT_THAT(Ns3("CC_MODE\nHAS_WIN 1"), IsBadInput("CC_MODE has no value"));
   EXPECT_THAT(Ns3("KMAX_MAP 2 1 1"), IsBadInput("needs 5 values, but has 3"));
-  EXPECT_THAT(Ns3("3 1 2\n2\n"), IsBadInput("--phys-topo"));
+  EXPECT_THAT(Ns3("3 1 2\n2\n"), IsBadInput("`fabric`"));
 }
 
 TEST_F(ConfigFiles, AutomaticDimensionsAreAsEvenAsPossible) {
@@ -178,7 +178,7 @@ TEST_F(ConfigFiles, AutomaticDimensionsAreAsEvenAsPossible) {
   EXPECT_THAT(ParseTopoFlag("auto:2d")->SizesFor(7), ElementsAre(1, 7));
   EXPECT_THAT(ParseTopoFlag("AUTO:3D")->SizesFor(128), ElementsAre(4, 4, 8));
   EXPECT_THAT(ParseTopoFlag("auto:3d")->SizesFor(360), ElementsAre(5, 8, 9));
-  EXPECT_THAT(ParseTopoFlag("auto:4d"), IsBadInput("--topo"));
+  EXPECT_THAT(ParseTopoFlag("auto:4d"), IsBadInput("`topo`"));
   EXPECT_THAT(ParseLogicalTopologyFile("d/a b.json", R"({"logical-dims": ["4", 2]})")->label, "file_a_b");
   EXPECT_THAT(ParseLogicalTopologyFile("l.json", R"({"logical-dims": ["0"]})"), IsBadInput("l.json:1"));
 }

@@ -105,7 +105,7 @@ TEST_F(Resolving, OnlyAstraSimsSettingsTurnNcclOff) {
 
 TEST_F(Resolving, ACollectiveTakesItsWorldFromTheNetwork) {
   SetCollective("reduce_scatter", 4096);
-  EXPECT_THAT(Try(), IsBadInput("--world"));
+  EXPECT_THAT(Try(), IsBadInput("`world`"));
   SetSpec("torus:2x3");
   request.set_comm_scale(2);
   EXPECT_EQ(Resolve().scenario.workload.graphs[0].ops()[0].bytes, 8192);
@@ -223,7 +223,7 @@ TEST_F(Resolving, SaysHowItTimedCompute) {
 TEST_F(Resolving, TheWorldMustFitTheDimensionsAndTheNetwork) {
   AddRanks(2, {AllReduce(1)});
   request.set_topo("dims:4x4");
-  EXPECT_THAT(Try(), IsBadInput("--topo: the dimensions 4x4 make 16 ranks, but the workload has 2"));
+  EXPECT_THAT(Try(), IsBadInput("`topo`: the dimensions 4x4 make 16 ranks, but the workload has 2"));
   request.set_topo("auto:1d");
   SetNetwork(kYaml);
   EXPECT_THAT(Try(), IsBadInput("net describes 8 ranks, but the workload has 2"));
@@ -263,7 +263,7 @@ TEST_F(Resolving, TheBackendFollowsTheNetwork) {
   EXPECT_EQ(Resolve().scenario.transport.switching.buffer, 2 * kMiB);
   request.set_backend("flow");
   EXPECT_EQ(Resolve().scenario.transport.payload, 4000);
-  EXPECT_THAT(Warned(), ElementsAre(HasSubstr("--buffer has no effect on the flow"), HasSubstr("HPCC"),
+  EXPECT_THAT(Warned(), ElementsAre(HasSubstr("`buffer_mib` has no effect on the flow"), HasSubstr("HPCC"),
                                     HasSubstr("LINK_DOWN"), HasSubstr("error rates")));
   request.set_congestion_aware(true);
   request.clear_backend();
@@ -273,7 +273,7 @@ TEST_F(Resolving, TheBackendFollowsTheNetwork) {
   request.set_backend("packet");
   request.set_congestion_aware(false);
   SetNetwork(kYaml);
-  EXPECT_THAT(Try(), IsBadInput("--backend packet needs switches and links"));
+  EXPECT_THAT(Try(), IsBadInput("`backend` packet needs switches and links"));
 }
 
 TEST_F(Resolving, RateControlAndFaultsRunOnPackets) {
@@ -313,11 +313,11 @@ TEST_F(Resolving, FlowsHandADriftingRingOverToPackets) {
   EXPECT_EQ(chosen.wall_ns(), simulated("packet").wall_ns());
   EXPECT_THAT(chosen.warnings(), Contains(HasSubstr("so the packet network ran")));
   EXPECT_EQ(simulated("flow").backend(), "flow");
-  EXPECT_THAT(simulated("flow").warnings(), Contains(HasSubstr("--backend packet is right")));
+  EXPECT_THAT(simulated("flow").warnings(), Contains(HasSubstr("`backend` packet is right")));
 
   request.mutable_overrides()->set_payload_bytes(100);
   request.set_max_events(1'000'000);
-  EXPECT_THAT(simulated("").warnings(), Contains(HasSubstr("needs a higher --max-events")));
+  EXPECT_THAT(simulated("").warnings(), Contains(HasSubstr("needs a higher `max_events`")));
 }
 
 TEST_F(Resolving, PacketSettingsThatCannotActAreNamed) {
@@ -325,16 +325,16 @@ TEST_F(Resolving, PacketSettingsThatCannotActAreNamed) {
   request.mutable_fabric()->set_spec("switch:8,bw=100Gbps,lat=5us");
   SetNetwork("CC_MODE 12 L2_ACK_INTERVAL 1 KMIN_MAP 1 25e9 100");
   request.mutable_overrides()->set_qcn(true);
-  EXPECT_THAT(Warned(), ElementsAre(HasSubstr("--qcn has no effect on timing under CC_MODE 12")));
+  EXPECT_THAT(Warned(), ElementsAre(HasSubstr("`qcn` has no effect on timing under CC_MODE 12")));
   request.mutable_overrides()->set_rate_control("DCQCN");
   EXPECT_THAT(Warned(), ElementsAre(HasSubstr("lacks links of 100 Gb/s")));
   request.mutable_overrides()->set_buffer_mib(1);
   EXPECT_THAT(Warned(), testing::Contains(HasSubstr("a buffer of 1 MiB cannot hold the headroom")));
   request.mutable_overrides()->set_rate_control("cubic");
-  EXPECT_THAT(Try(), IsBadInput("--rate-control: 'cubic' is not none, dcqcn"));
+  EXPECT_THAT(Try(), IsBadInput("`rate_control`: 'cubic' is not none, dcqcn"));
   request.mutable_overrides()->set_rate_control("hpcc");
   request.mutable_overrides()->set_spray(true);
-  EXPECT_THAT(Try(), IsBadInput("--spray does not go with HPCC"));
+  EXPECT_THAT(Try(), IsBadInput("`spray` does not go with HPCC"));
   request.mutable_overrides()->set_rate_control("hpcc_pint");
   SetNetwork("LINK_DOWN 1 0 1");
   EXPECT_THAT(Try(), IsBadInput("net: LINK_DOWN names link 0-1, which"));
@@ -397,11 +397,11 @@ TEST_F(Resolving, CopiesStragglersAndOverrides) {
 
 TEST_F(Resolving, RefusesAbsurdNumbers) {
   const std::map<std::string, std::function<void(double)>> setters = {
-      {"--comm-scale", [&](double x) { request.set_comm_scale(x); }},
-      {"--compute-scale", [&](double x) { request.set_compute_scale(x); }},
-      {"--cycle-clock", [&](double x) { request.set_cycle_clock_hz(x); }},
-      {"--lmbw", [&](double x) { request.mutable_overrides()->set_local_memory_gb_per_s(x); }},
-      {"--injection-scale", [&](double x) { request.mutable_overrides()->set_injection_scale(x); }},
+      {"`comm_scale`", [&](double x) { request.set_comm_scale(x); }},
+      {"`compute_scale`", [&](double x) { request.set_compute_scale(x); }},
+      {"`cycle_clock_hz`", [&](double x) { request.set_cycle_clock_hz(x); }},
+      {"`local_memory_gb_per_s`", [&](double x) { request.mutable_overrides()->set_local_memory_gb_per_s(x); }},
+      {"`injection_scale`", [&](double x) { request.mutable_overrides()->set_injection_scale(x); }},
       {"slow rank", [&](double x) { request.add_slow_ranks()->set_factor(x); }}};
   for (const auto& [name, set] : setters) {
     for (const double absurd : {-1.0, std::nan(""), 1e300}) {
@@ -413,7 +413,7 @@ TEST_F(Resolving, RefusesAbsurdNumbers) {
   }
   request.Clear();
   SetCollective("all_reduce", UINT64_MAX, 2);
-  EXPECT_THAT(Try(), IsOverLimit("--size"));
+  EXPECT_THAT(Try(), IsOverLimit("`size_bytes`"));
   SetCollective("all_reduce", 8, UINT32_MAX);
   EXPECT_THAT(Try(), IsOverLimit("ranks"));
   AddRank({Compute(1, Micros(4'000'000'000'000))});

@@ -109,9 +109,9 @@ TEST(Nccl, TakesItsOwnSyntaxForForcingAChoice) {
   EXPECT_THAT(TryCall("all_reduce", kGiB, 4, Preset("pcie-workstation") + "nccl_proto: 'LL128'"),
               IsBadInput("leave nothing"));
   EXPECT_THAT(TryCall("all_reduce", kGiB, 8, h100 + "nccl_algo: 'star'"),
-              IsBadInput("--nccl-algo: 'star' is not one of"));
+              IsBadInput("`nccl_algo`: 'star' is not one of"));
   EXPECT_THAT(TryCall("all_reduce", kGiB, 8, h100 + "nccl_algo: 'ring' topo: 'auto:1d'"),
-              IsBadInput("--topo runs collectives by dimension"));
+              IsBadInput("`topo` runs collectives by dimension"));
   EXPECT_THAT(TryCall("all_reduce", kGiB, 0, Generated("torus:4x4") + "nccl_algo: 'ring'"),
               IsBadInput("is a direct network"));
 }
@@ -226,7 +226,7 @@ TEST(Nccl, FindsTheDomainsOfAFabricThatDoesNotStateThem) {
 
 TEST(Nccl, RefusesARunThatMustPassALimitBeforeItStarts) {
   EXPECT_THAT(TryCall("all_to_all", kGiB, 16'384, Preset("dgx-h100") + "backend: 'flow'"),
-              IsOverLimit("use --backend analytical"));
+              IsOverLimit("use `backend` analytical"));
   EXPECT_THAT(TryCall("all_reduce", 1024 * kGiB, 4096, Preset("dgx-h100") + "backend: 'packet' no_shortcuts: true"),
               IsOverLimit("packets"));
 }
