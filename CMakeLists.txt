@@ -33,6 +33,7 @@ add_subdirectory(engine)
 add_subdirectory(storage)
 add_subdirectory(server)
 add_subdirectory(client)
+include(cmake/install.cmake)
 
 enable_testing()
 add_subdirectory(tests)

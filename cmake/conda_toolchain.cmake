@@ -8,6 +8,8 @@ set(CMAKE_CXX_COMPILER_LAUNCHER ${ORRERY_ENVIRONMENT}/bin/ccache sloppiness=pch_
 # The environment has these only under other names, and the system may have no binutils.
 set(CMAKE_AR ${ORRERY_ENVIRONMENT}/bin/gcc-ar CACHE FILEPATH "")
 set(CMAKE_RANLIB ${ORRERY_ENVIRONMENT}/bin/gcc-ranlib CACHE FILEPATH "")
+file(GLOB objdump ${ORRERY_ENVIRONMENT}/bin/*-linux-gnu-objdump)
+set(CMAKE_OBJDUMP ${objdump} CACHE FILEPATH "" FORCE)
 set(CMAKE_LINKER_TYPE MOLD)
 
 set(CMAKE_PREFIX_PATH ${ORRERY_ENVIRONMENT})

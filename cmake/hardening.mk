@@ -16,7 +16,6 @@ fuzz: sanitize-environment
 fuzz-python: python-client
 	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON_ENV)/bin/python -B tests/fuzz/fuzz_python.py $(or $(DURATION),300)
 
-test-asan: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/lsan_suppressions.txt:print_suppressions=0
 test-asan: sanitize-environment
 	@rm -rf $(BUILD)/asan/reports && mkdir -p $(BUILD)/asan/reports
 	@$(call sanitized,asan) test; status=$$?; grep -r '' -h $(BUILD)/asan/reports && exit 1; exit $$status
@@ -25,6 +24,8 @@ test-tsan: sanitize-environment
 	@$(call sanitized,tsan) build TARGET=server_test
 	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/server/tsan_suppressions.txt" \
 	  $(BUILD)/tsan/tests/server_test --gtest_brief=1 --gtest_repeat=$(or $(ROUNDS),20)
+	@$(call sanitized,tsan) build TARGET=cluster_simulator_test
+	TSAN_OPTIONS=halt_on_error=1 $(BUILD)/tsan/tests/cluster_simulator_test --gtest_brief=1 --gtest_filter='*Thread*'
 
 sanitize-environment:
 	@scripts/create_environment.sh env/sanitize.yml $(SANITIZE_ENV)

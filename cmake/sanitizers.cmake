@@ -16,7 +16,7 @@ function(orrery_tune_instrumentation)
   # The sanitizers bring an operator new of their own.
   set_source_files_properties(server/allocator/huge_pages.cc DIRECTORY server PROPERTIES HEADER_FILE_ONLY ON)
   # This test links a project of its own with the client library.
-  set_property(TEST cpp_test DIRECTORY tests APPEND PROPERTY ENVIRONMENT CXX=${CMAKE_CXX_COMPILER}
+  set_property(TEST install_test DIRECTORY tests APPEND PROPERTY ENVIRONMENT CXX=${CMAKE_CXX_COMPILER}
     "LDFLAGS=${CMAKE_EXE_LINKER_FLAGS} -fuse-ld=mold -fsanitize=${ORRERY_SANITIZE}")
   if(ORRERY_SANITIZE MATCHES address)
     configure_file(cmake/sanitizer_options.cc.in sanitizer_options.cc @ONLY)

@@ -21,8 +21,6 @@ set_source_files_properties(e2e/jobs.cc PROPERTIES COMPILE_DEFINITIONS
   "ORRERY_SCRIPTED_SERVER=\"$<TARGET_FILE:scripted_orreryd>\"")
 set_source_files_properties(e2e/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
   "ORRERY_PROGRAMS=\"${PROJECT_BINARY_DIR}/bin\";ORRERY_TOOLS=\"${ORRERY_ENVIRONMENT}/bin\"")
-set_source_files_properties(e2e/install_test.cc PROPERTIES COMPILE_DEFINITIONS
-  "ORRERY_SOURCE=\"${PROJECT_SOURCE_DIR}\";ORRERY_ENVIRONMENT=\"${ORRERY_ENVIRONMENT}\"")
 
 add_executable(many_clients EXCLUDE_FROM_ALL system/many_clients_main.cc)
 target_compile_options(many_clients PRIVATE ${ORRERY_COMPILE_OPTIONS})
