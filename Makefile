@@ -89,22 +89,19 @@ format: lint-environment
 	ruff format --quiet
 	buf format --write
 
-install_tree = for part in tree client; do \
-  cmake -DBUILD=$(BUILD) -DENVIRONMENT=$(BUILD_ENV) "-DPREFIX=$(1)" -P cmake/install_$$part.cmake || exit; done
-
 install: build
-	$(call install_tree,$(DESTDIR)$(PREFIX))
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 package: build
 	rm -rf $(BUILD)/package
-	$(call install_tree,$(BUILD)/package/$(PACKAGE))
+	DESTDIR= cmake --install $(BUILD) --prefix $(BUILD)/package/$(PACKAGE)
 	mkdir -p dist
 	tar -C $(BUILD)/package --owner=0 --group=0 -czf dist/$(PACKAGE).tar.gz $(PACKAGE)
 	rm -rf $(BUILD)/package
 
 PIP := $(PYTHON_ENV)/bin/python -m pip --quiet --disable-pip-version-check
 PIP_LOCAL := --no-index --no-deps --no-build-isolation ./client/python
-.PHONY: python-client wheel python-environment api-baseline check-deploy check-image
+.PHONY: python-client wheel python-environment reference api-baseline check-deploy check-image
 
 # The tests import the package as pip installs it.
 python-client: python-environment
@@ -114,6 +111,10 @@ python-client: python-environment
 wheel: python-environment
 	@rm -rf client/python/build
 	$(PIP) wheel --wheel-dir dist $(PIP_LOCAL)
+
+# Writes the pages that are generated from the programs and the .proto files. A test holds them current.
+reference: build python-environment
+	$(PYTHON_ENV)/bin/python scripts/write_reference.py $(BUILD)/bin docs/reference
 
 # Makes today's API the one that `make lint` holds later changes against.
 api-baseline: lint-environment

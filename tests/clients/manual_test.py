@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import EXAMPLES, SOURCE, run
+from conftest import BUILD, EXAMPLES, SOURCE, run
 
 
 def sessions(page):
@@ -35,6 +35,13 @@ def test_a_page_shows_real_output(page):
 def test_the_gnn_tutorial_shows_real_output():
     pytest.importorskip("torch_geometric", reason="`make check-models` runs it")
     follow("docs/tutorials/gnn.md")
+
+
+def test_the_generated_pages_are_current():
+    pytest.importorskip("grpc_tools")
+    run(sys.executable, SOURCE / "scripts/write_reference.py", BUILD / "bin", "fresh")
+    for name in ("commands.md", "api.md"):
+        assert Path("fresh", name).read_text() == (SOURCE / "docs/reference" / name).read_text(), "run `make reference`"
 
 
 def test_the_manuals_links_lead_to_files():
