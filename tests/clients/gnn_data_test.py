@@ -122,8 +122,8 @@ def test_a_private_server_reads_large_files_in_place_and_parquet_in_any_budget(p
     private.export_parquet("e", "e.parquet")
 
     # In this budget the list goes through a scratch file.
-    done = private.import_graph("back", edges=np.empty((2, 0), int), features="e.parquet", memory_bytes=240 << 20)
-    assert done.usage.peak_memory_bytes <= 240 << 20
+    done = private.import_graph("back", edges=np.empty((2, 0), int), features="e.parquet", memory_bytes=140 << 20)
+    assert done.usage.peak_memory_bytes <= 140 << 20
     sum_and_self(private, "back", "back", width=64)
     assert_close(private.embeddings("back", ids), reference(x))
 

@@ -15,7 +15,7 @@ namespace orrery::gnn {
 inline constexpr Bytes kDefaultBudget = kGiB;
 
 // The part of every budget that is not planned: the libraries' code and tables, thread stacks and stream buffers.
-inline constexpr Bytes kProcessBytes = 200 * kMiB;
+inline constexpr Bytes kProcessBytes = 100 * kMiB;
 
 // A user's file.
 struct Input {

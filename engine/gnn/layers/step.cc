@@ -158,10 +158,11 @@ void MeanHeads(const Step&, InputRows in, Rows out) {
 float Greatest(Values x) { return x.maxCoeff<Eigen::PropagateNaN>(); }
 float Least(Values x) { return x.minCoeff<Eigen::PropagateNaN>(); }
 
-// Eigen's select() would take one value at a time.
+// exp(x) - 1 is 2t / (1 - t) with t = tanh(x / 2), which keeps its digits near 0 and is quicker than Eigen's expm1().
 constexpr auto kElu = [](Values x, Settings alpha) {
-  const auto negative = x.min<Eigen::PropagateNaN>(0.0F);
-  x = x.max<Eigen::PropagateNaN>(0.0F) + static_cast<float>(alpha[0]) * negative.expm1();
+  thread_local Eigen::ArrayXf negative;
+  negative = (x.min(0.0F) * 0.5F).tanh();
+  x = x.max<Eigen::PropagateNaN>(0.0F) + static_cast<float>(2 * alpha[0]) * negative / (1 - negative);
 };
 
 constexpr auto kSoftplus = [](Values x, Settings given) {

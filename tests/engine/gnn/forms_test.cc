@@ -103,7 +103,7 @@ TEST_F(DataForms, ParquetTooWideForOnePassGivesTheSameRows) {
   *import.mutable_features() = Saved("wide.parquet");
   const std::string in_one_pass = Stored();
   EXPECT_THAT(in_one_pass, testing::AllOf(HasSubstr("1(0.5 1.5 2.5 "), HasSubstr(" -298 -299)<1")));
-  workspace.memory = 226 * kMiB;
+  workspace.memory = kProcessBytes + 26 * kMiB;
   EXPECT_EQ(Stored(), in_one_pass);
 }
 

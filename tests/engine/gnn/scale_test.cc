@@ -237,7 +237,7 @@ TEST_F(Scaling, ListsAreSortedInAFewScansInAnyMemory) {
 TEST_F(Scaling, DefaultPartitionsAreNotSplitAtTheirBudget) {
   for (const double far : {0.02, 0.2, 1.0}) {
     UseFarGraph(16'000, 6, far, 2);
-    workspace.memory = 226 * kMiB;
+    workspace.memory = kProcessBytes + 26 * kMiB;
     ASSERT_OK_AND_ASSIGN(const auto imported, Import());
     EXPECT_GT(imported.graph().partitions(), 1);
     UseModel(Write("model", Safetensors({{"conv1.lin_l.weight", {{256, 2}}}, {"conv2.lin_l.weight", {{256, 256}}}})));
@@ -248,7 +248,7 @@ TEST_F(Scaling, DefaultPartitionsAreNotSplitAtTheirBudget) {
 }
 
 TEST_F(Scaling, ADensePartIsCutFurther) {
-  const Sizing sizing(256 * kMiB, 100, false);
+  const Sizing sizing(kProcessBytes + 56 * kMiB, 100, false);
   EXPECT_THAT(sizing.CutDenseParts({{4000, 40'000}, {4000, 6'000'000}}), testing::ElementsAre(4000, 2000, 2000));
 }
 
