@@ -103,7 +103,7 @@ void ManifestBuilder::Add(const Path& path, v1::Manifest& manifest) {
   std::error_code absent;
   const std::string name = ToValidUtf8(path.native());
   const bool hidden = path.filename().native().starts_with('.') && !HasWord(mentions_, path.filename().native());
-  if (hidden || !std::filesystem::exists(path, absent) || !listed_.insert(Path(name).lexically_normal()).second) return;
+  if (hidden || !exists(symlink_status(path, absent)) || !listed_.insert(Path(name).lexically_normal()).second) return;
   IsFolder(path) ? manifest.add_folders(name) : manifest.add_files()->set_name(name);
 }
 

@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "engine/gnn/import/import.h"
 #include "engine/gnn/infer/infer.h"
+#include "engine/gnn/infer/strategy.h"
 #include "engine/gnn/io/block_file.h"
 #include "engine/gnn/io/stopwatch.h"
 #include "orrery/v1/jobs.pb.h"
@@ -24,8 +25,13 @@ using gnn::Workspace;
 absl::StatusOr<v1::GnnInferResult> InferToFile(const v1::GnnInferRequest& request, Workspace& workspace) {
   ASSIGN_OR_RETURN(gnn::StreamWriter stream, gnn::StreamWriter::Create(workspace, kRowsFile));
   const auto append = [&](std::string_view bytes) { return stream.Append(bytes.data(), std::ssize(bytes)); };
-  ASSIGN_OR_RETURN(const auto rows, storage::RowTableWriter::Create(append));
+  ASSIGN_OR_RETURN(const gnn::Layout layout, gnn::Layout::Load(kGraphFolder));
+  std::unique_ptr<storage::RowTableWriter> rows;
   const gnn::Publisher publish = [&](uint32_t slot, std::span<const float> row) {
+    if (rows == nullptr) {
+      const Bytes block = gnn::PublishedBlockBytes(layout.nodes, static_cast<int>(row.size()));
+      ASSIGN_OR_RETURN(rows, storage::RowTableWriter::Create(append, block));
+    }
     return rows->Add(slot, {reinterpret_cast<const char*>(row.data()), row.size_bytes()});
   };
   ASSIGN_OR_RETURN(v1::GnnInferResult result, gnn::Infer(request, kGraphFolder, workspace, publish));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "base/status.h"
@@ -34,8 +35,9 @@ struct RowKey {
   std::array<char, 4> bytes;
 };
 
-rocksdb::Options TableOptions() {
+rocksdb::Options TableOptions(std::optional<size_t> block_bytes = std::nullopt) {
   rocksdb::BlockBasedTableOptions table;
+  if (block_bytes) table.block_size = *block_bytes;
   // The page cache holds the hot blocks, and unlike a cache of ours it gives way to a worker's memory.
   table.no_block_cache = true;
   table.index_block_restart_interval = 8;
@@ -100,14 +102,14 @@ class SinkFileSystem final : public rocksdb::FileSystemWrapper {
 RowTableWriter::RowTableWriter() = default;
 RowTableWriter::~RowTableWriter() = default;
 
-absl::StatusOr<std::unique_ptr<RowTableWriter>> RowTableWriter::Create(Sink sink) {
+absl::StatusOr<std::unique_ptr<RowTableWriter>> RowTableWriter::Create(Sink sink, size_t block_bytes) {
   std::unique_ptr<RowTableWriter> writer(new RowTableWriter);
   writer->environment_ = rocksdb::NewCompositeEnv(std::make_shared<SinkFileSystem>(
       [sink = std::move(sink), &status = writer->sink_status_](std::string_view bytes) {
         status.Update(sink(bytes));
         return status;
       }));
-  rocksdb::Options options = TableOptions();
+  rocksdb::Options options = TableOptions(block_bytes);
   options.env = writer->environment_.get();
   rocksdb::EnvOptions file;
   file.writable_file_max_buffer_size = 64 << 10;  // Stays in the cache on its way to the sink.

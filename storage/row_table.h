@@ -26,7 +26,8 @@ class RowTableWriter {
   // Takes the file from start to end. RocksDB's own files would hold up every row while the disk works.
   using Sink = std::function<absl::Status(std::string_view bytes)>;
 
-  static absl::StatusOr<std::unique_ptr<RowTableWriter>> Create(Sink sink);
+  // A look-up reads a whole block.
+  static absl::StatusOr<std::unique_ptr<RowTableWriter>> Create(Sink sink, size_t block_bytes);
   ~RowTableWriter();
 
   // Numbers must ascend.

@@ -1,11 +1,10 @@
 #include "base/options/job_options.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
+#include "base/options/field_names.h"
+#include "base/options/gnn_options.h"
+#include "base/options/link_options.h"
 #include "base/options/model_options.h"
 #include "base/options/simulate_options.h"
 #include "base/options/spot_options.h"
@@ -23,7 +22,7 @@ absl::Status ApplyToSimulation(const Words& words, bool calibrates, v1::Simulate
   Command command(calibrates ? "orrery calibrate step" : "orrery simulate", "", "");
   if (calibrates) command.Option("--workload", "PATH", "", options.workload);
   calibrates ? DeclareStepCalibration(command, options) : DeclareSimulation(command, options);
-  RETURN_IF_ERROR(command.Apply(words));
+  RETURN_IF_ERROR(ApplyByAnyName(command, words));
   RETURN_IF_ERROR(Finish(options));
   request = std::move(options.request);
   notes = std::move(options.notes);
@@ -34,7 +33,7 @@ absl::Status ApplyToSpot(const Words& words, v1::JobRequest& request) {
   Spot options{.request = request.has_spot() ? request.spot() : request.spot_compare().scenario()};
   Command command(request.has_spot() ? "orrery spot" : "orrery spot compare", "", "");
   request.has_spot() ? DeclareSpot(command, options) : DeclareComparison(command, options);
-  RETURN_IF_ERROR(command.Apply(words));
+  RETURN_IF_ERROR(ApplyByAnyName(command, words));
   if (request.has_spot()) {
     ASSIGN_OR_RETURN(*request.mutable_spot(), RequestOf(options));
     return absl::OkStatus();
@@ -56,24 +55,24 @@ absl::Status ApplyToRequest(v1::JobRequest& request, Words& notes) {
   if (request.has_plan()) {
     Command command("orrery plan", "", "");
     const auto finish = DeclarePlan(command, *request.mutable_plan());
-    RETURN_IF_ERROR(command.Apply(words));
+    RETURN_IF_ERROR(ApplyByAnyName(command, words));
     return finish();
   }
-  if (!request.has_generate()) return BadInput("a ", KindOf(request), " request takes no options; set its fields");
-  Command command("orrery workload generate", "", "");
-  DeclareModelAndCluster(command, *request.mutable_generate()->mutable_run());
-  return command.Apply(words);
-}
-
-// "--seq-len" becomes "`seq_len`", as a keyword in Python is written. What is quoted stays as it was given.
-std::string WithKeywords(std::string_view text) {
-  Words words = absl::StrSplit(text, ' ');
-  for (std::string& word : words) {
-    const size_t end = std::min(word.find_first_of(",:;?"), word.size());
-    if (!word.starts_with("--") || word.find_first_of("`'") != std::string::npos) continue;
-    word = absl::StrCat("`", absl::StrReplaceAll(word.substr(2, end - 2), {{"-", "_"}}), "`", word.substr(end));
+  Command command("orrery", "", "");
+  if (request.has_generate()) {
+    DeclareModelAndCluster(command, *request.mutable_generate()->mutable_run());
+  } else if (request.has_calibrate_link()) {
+    DeclareLink(command, *request.mutable_calibrate_link());
+  } else if (request.has_gnn_import()) {
+    DeclareMemory(command, [&request](uint64_t bytes) { request.mutable_gnn_import()->set_memory_bytes(bytes); });
+  } else if (request.has_gnn_infer()) {
+    DeclareGnnModel(command, *request.mutable_gnn_infer());
+  } else if (request.has_gnn_verify()) {
+    DeclareGnnModel(command, *request.mutable_gnn_verify());
+  } else {
+    return BadInput("a ", KindOf(request), " request takes no options; set its fields");
   }
-  return absl::StrJoin(words, " ");
+  return ApplyByAnyName(command, words);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-orrery_library(cli PUBLIC client command_line cli_print PRIVATE absl::log_globals absl::time)
+orrery_library(cli PUBLIC client command_line options cli_print PRIVATE absl::log_globals absl::time)
 add_subdirectory(print)
 add_subdirectory(commands)
 

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
+#include "base/options/field_names.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/flag_names.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/print/terminal.h"
 
@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
   absl::Status status = program->Run(argc, argv);
   status.Update(cli::FlushOutput());
   if (!status.ok())
-    cli::Say(absl::IsCancelled(status) ? "stopped" : "error", cli::WithFlags(status.message(), *program));
+    cli::Say(absl::IsCancelled(status) ? "stopped" : "error", orrery::options::WithFlags(status.message(), *program));
   // An orderly shutdown of gRPC takes longer than a small simulation.
   _exit(orrery::ExitStatus(status));
 }

@@ -3,15 +3,16 @@
 #include <utility>
 
 #include "absl/log/globals.h"
+#include "base/options/field_names.h"
 #include "base/os/identity.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wire/messages.h"
-#include "client/cli/flag_names.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/print/json.h"
 #include "client/cli/print/summary.h"
 #include "client/cli/print/terminal.h"
+#include "client/cli/result_flags.h"
 #include "client/local_files.h"
 #include "orrery/v1/jobs.pb.h"
 
@@ -33,7 +34,7 @@ Session::Session(int argc, const char* const* argv) : command_line_("orrery") {
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);  // gRPC would log a failed handshake, which we report.
   for (int i = 1; i < argc; ++i) absl::StrAppend(&command_line_, " ", ShellWord(argv[i]));
   options_.server = Environment("ORRERY_SERVER");
-  options_.note = [this](const std::string& text) { Say("note", WithFlags(text, *program_)); };
+  options_.note = [this](const std::string& text) { Say("note", options::WithFlags(text, *program_)); };
 }
 
 void Session::DeclareGlobalOptions(Command& program) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "base/options/field_names.h"
 #include "base/options/simulate_options.h"
 #include "base/options/spot_options.h"
 #include "base/status.h"
@@ -25,6 +26,12 @@ class PointReader {
   }
 
   absl::Status Read(v1::SweepPoint& point) {
+    const absl::Status status = ReadOptions(point);
+    return {status.code(), options::WithKeywords(status.message())};
+  }
+
+ private:
+  absl::Status ReadOptions(v1::SweepPoint& point) {
     std::vector<std::string> words(sweep_.command().begin() + 1, sweep_.command().end());
     for (int i = 0; i < point.values_size(); ++i) {
       const std::string placeholder = absl::StrCat("{", sweep_.axes(i), "}");
@@ -37,7 +44,7 @@ class PointReader {
       if (uses == 0) words.push_back(absl::StrCat("--", sweep_.axes(i), "=", point.values(i)));
     }
     is_spot_ ? void(spot_ = {}) : void(simulation_ = {});
-    RETURN_IF_ERROR(command_.Apply(words));
+    RETURN_IF_ERROR(options::ApplyByAnyName(command_, words));
     if (is_spot_) {
       ASSIGN_OR_RETURN(*point.mutable_spot(), RequestOf(spot_));
       const bool draws = point.spot().generate_graphs() || point.spot().generate_table();
@@ -49,7 +56,6 @@ class PointReader {
     return absl::OkStatus();
   }
 
- private:
   const v1::SweepRequest& sweep_;
   const bool is_spot_;
   options::Simulation simulation_;

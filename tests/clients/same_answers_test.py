@@ -8,7 +8,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from conftest import EXAMPLES, SOURCE, run
+from conftest import EXAMPLES, GNN_DATA, SOURCE, cli, run
 
 import orrery
 from orrery import v1
@@ -150,6 +150,43 @@ def test_a_graphs_folders_are_read_alike(start_server):
             reply = channel.unary_unary("/orrery.v1.JobService/RunJob")(request.SerializeToString())
             graph = v1.RunJobResponse.FromString(reply).result.gnn_import.graph
             assert (graph.edges, list(graph.splits)) == expected
+        Path("parts/day=2/part-1.csv").symlink_to("unmounted")
+        assert "part-1.csv" in run(
+            "orrery", "--server", address, "gnn", "import", "--name=g", *words(options), status=2
+        )
+        with pytest.raises(orrery.InvalidInput, match=r"part-1\.csv"):
+            client.import_graph("g", **options)
+
+
+def test_a_keyword_is_a_flag_or_the_field_that_an_error_names(client):
+    run_of = dict(model="llama3-8b", cluster="dgx-h100", gpus=8, tp=8, tokens="1T")
+    by_flags = client.simulate(**run_of, seq_len=1024, gpu_mtbf="1000h", host_bandwidth="100Gbps")
+    by_fields = client.simulate(**run_of, sequence_length=1024, gpu_mtbf_ns=3.6e15, host_bits_per_second=1e11)
+    assert orrery.job_of(by_fields).request() == orrery.job_of(by_flags).request()
+    assert client.calibrate_link(latency="25us", overhead="5us", hops=2).link_latency_us == 10
+    client.import_graph("g", edges=GNN_DATA / "edges.npy", features=GNN_DATA / "x.npy", memory="200MiB")
+    done = client.gnn_infer(graph="g", model=GNN_DATA / "sage.pt", plain_stack=True, name="e", memory="300MiB")
+    assert done.usage.memory_bytes == 300 << 20
+    assert next(client.jobs()).plan == done.plan
+    assert client.gnn_verify(set="e", expected=GNN_DATA / "sage.npy").matches
+
+
+def test_python_looks_after_a_private_server():
+    with orrery.Client() as client:
+        first = client.topology(fabric="switch:4")
+        client.set_retention(retention_s=3600)
+        client.back_up("backup")
+        with pytest.raises(orrery.InvalidInput, match="not empty"):
+            client.back_up("backup")
+        client.stop_server()
+        assert not cli("server", "status")["running"]
+        assert client.status().retention_s == 3600
+    run("orrery", "admin", "restore", "backup", "--data-dir", "restored")
+    with orrery.Client(data_dir="restored") as client:
+        try:
+            assert client.job(1).result() == first
+        finally:
+            client.stop_server()
 
 
 def test_a_job_can_be_found_described_and_reported(client, server):

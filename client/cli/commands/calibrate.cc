@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/command_line/values.h"
+#include "base/options/link_options.h"
 #include "base/options/model_options.h"
 #include "base/options/setters.h"
 #include "base/status.h"
@@ -16,20 +17,17 @@ namespace {
 
 struct LinkOptions {
   v1::CalibrateLinkRequest request;
-  std::string fabric;
-  std::string table;
   std::string output;
 };
 
 absl::Status CalibrateLink(Session& session, LinkOptions& options) {
   v1::CalibrateLinkRequest& link = options.request;
-  if (!options.output.empty() && options.fabric.empty())
+  const std::string& fabric = link.fabric().spec();
+  if (!options.output.empty() && fabric.empty())
     return BadInput("-o writes the corrected topology, so it needs --phys-topo");
-  if (!options.table.empty()) *link.mutable_bandwidth_table() = client::LocalFile(options.table);
-  if (!options.fabric.empty()) link.mutable_fabric()->set_spec(ToValidUtf8(options.fabric));
   if (options.output.empty() && link.has_fabric()) {
-    const bool generated = options.fabric.find(':') < options.fabric.find('/');
-    options.output = (generated ? "topology" : Path(options.fabric).stem().native()) + ".calibrated.txt";
+    const bool generated = fabric.find(':') < fabric.find('/');
+    options.output = (generated ? "topology" : Path(fabric).stem().native()) + ".calibrated.txt";
   }
   const Delivery deliver = [&](const v1::Job& job, v1::JobResult&) -> absl::StatusOr<std::string> {
     if (options.output.empty()) return "";
@@ -49,26 +47,9 @@ void AddLink(Command& calibrate, Session& session) {
                            "orrery calibrate link --latency 25us --phys-topo switch:2 --reproduce --name pcie");
   const auto options = std::make_shared<LinkOptions>();
   v1::CalibrateLinkRequest& link = options->request;
-  command.Option("--latency", "TIME", "The measured time of a small collective",
-                 Parsed(ParseNanos, [&link](double ns) { link.set_latency_ns(ns); }));
-  command.Option("--overhead", "TIME", "The part of it that is not spent on links [0us]",
-                 Parsed(ParseNanos, [&link](double ns) { link.set_overhead_ns(ns); }));
-  command.Option("--hops", "N", "Links between two ranks [the most that --phys-topo has]",
-                 Parsed(ParseCount, [&link](uint32_t hops) { link.set_hops(hops); }));
-  command.Option("--phys-topo", "FILE_OR_SPEC", "The topology to correct", options->fabric);
-  command.Option("-o,--output", "FILE", "Where to write it [<its name>.calibrated.txt]", options->output);
-  command.Flag("--reproduce", "Write the latency that reproduces the measurement, which --name always stores",
-               [&link](bool on) { link.set_reproduce(on); });
-  command.Option("--bandwidth-table", "FILE", "The output of rocm-bandwidth-test", options->table);
-  command.Option("--collective", "KIND", "What was measured [all_reduce]", [&link](const std::string& kind) {
-    link.mutable_collective()->set_kind(ToValidUtf8(kind));
-    return absl::OkStatus();
-  });
-  command.Choices(options::kCollectiveChoices);
-  command.Option("--size", "BYTES", "Its size [8 for each rank]",
-                 Parsed(ParseBytes, [&link](Bytes size) { link.mutable_collective()->set_size_bytes(size); }));
-  command.Option("--world", "N", "Its ranks [all of --phys-topo, else 2]",
-                 Parsed(ParseCount, [&link](uint32_t world) { link.mutable_collective()->set_world(world); }));
+  orrery::options::DeclareLink(command, link);
+  command.Option("-o,--output", "FILE", "Where to write the corrected topology [<its name>.calibrated.txt]",
+                 options->output);
   DeclareTarget(command, [&link] { return link.mutable_target(); });
   command.Action([&session, options] { return CalibrateLink(session, *options); });
 }

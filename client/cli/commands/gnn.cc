@@ -117,23 +117,6 @@ void AddVersionOption(Command& command, std::function<void(uint32_t)> set) {
                  Parsed(ParseCount, std::move(set)));
 }
 
-Setter IntoName(std::string& name) {
-  return [&name](const std::string& value) {
-    name = value;
-    return ToValidUtf8(value) == value ? absl::OkStatus() : BadInput(Quoted(value), " is not valid UTF-8");
-  };
-}
-
-void AddMemoryOption(Command& command, std::function<void(uint64_t)> set) {
-  command.Option("--memory", "BYTES", "The most memory that the worker may use [1GiB]",
-                 [set = std::move(set)](const std::string& text) -> absl::Status {
-                   ASSIGN_OR_RETURN(const Bytes bytes, ParseBytes(text));
-                   if (bytes == 0) return BadInput("the budget cannot be 0");
-                   set(bytes);
-                   return absl::OkStatus();
-                 });
-}
-
 void AddGnnCommand(Command& program, Session& session) {
   Command& gnn = program.Subcommand("gnn", "Run a graph neural network over a graph larger than memory",
                                     "orrery gnn import --name products --ogb ogbn_products --undirected\n"

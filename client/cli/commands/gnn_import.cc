@@ -75,7 +75,7 @@ void AddGnnImportCommand(Command& gnn, Session& session) {
   };
   command.Option("--name", "NAME", "What to call it; a graph of this name is replaced",
                  IntoName(*request.mutable_name()));
-  AddMemoryOption(command, [&request](uint64_t bytes) { request.set_memory_bytes(bytes); });
+  orrery::options::DeclareMemory(command, [&request](uint64_t bytes) { request.set_memory_bytes(bytes); });
   command.Option("--partitions", "N", "How many partitions [as the budget needs]",
                  Parsed(ParseCount, [&request](uint32_t count) { request.set_partitions(count); }));
 

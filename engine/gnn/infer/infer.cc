@@ -90,7 +90,8 @@ absl::StatusOr<orrery::v1::GnnInferResult> Infer(const orrery::v1::GnnInferReque
                                                  Workspace& workspace, const Publisher& publish) {
   ASSIGN_OR_RETURN(const StoredGraph stored, StoredGraph::Open(workspace, graph));
   const Layout& layout = stored.layout;
-  ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(request.model(), layout, BareWeights::kOnlyAsPlainStack));
+  ASSIGN_OR_RETURN(const LoadedModel loaded,
+                   LoadModel(request.model(), layout, BareWeights::kOnlyAsPlainStack, workspace.memory));
   orrery::v1::GnnInferResult result;
   std::optional<Scorer> scorer;
   if (loaded.gives_scores() && layout.classes > std::max(2, loaded.model.width())) {

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/gnn/io/workspace.h"
 #include "engine/gnn/model/saved_model.h"
 
 namespace orrery::gnn {
@@ -153,9 +156,22 @@ absl::StatusOr<LoadedModel> LoadBare(const orrery::v1::GnnModel& request, StateD
   return loaded;
 }
 
-absl::StatusOr<LoadedModel> LoadFile(const orrery::v1::GnnModel& request, const Layout& graph, BareWeights bare) {
+// The plan says exactly what a run needs, but only once the model is in memory.
+absl::Status CheckWeightsFit(const StateDict& tensors, Bytes budget) {
+  constexpr Bytes kAlwaysLoaded = 32 * kMiB;
+  double bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += std::accumulate(tensor.shape.begin(), tensor.shape.end(), 3.0 * sizeof(float), std::multiplies());
+  }
+  if (bytes <= static_cast<double>(std::max(budget - kProcessBytes, kAlwaysLoaded))) return absl::OkStatus();
+  return BadInput("its weights alone need a `memory_bytes` above ", std::ceil((bytes + kProcessBytes) / kMiB), "MiB");
+}
+
+absl::StatusOr<LoadedModel> LoadFile(const orrery::v1::GnnModel& request, const Layout& graph, BareWeights bare,
+                                     Bytes budget) {
   ASSIGN_OR_RETURN(const SharedBytes bytes, SharedBytes::Read(request.file().server_path()));
   ASSIGN_OR_RETURN(ModelFile file, ReadModelFile(bytes.view(), request.state_key()));
+  RETURN_IF_ERROR(CheckWeightsFit(file.tensors, budget));
   const bool is_bare = !file.program;
   if (is_bare && bare == BareWeights::kOnlyAsPlainStack && !request.plain_stack()) return BadInput(kBareWeights);
   ASSIGN_OR_RETURN(LoadedModel loaded,
@@ -172,9 +188,10 @@ absl::StatusOr<LoadedModel> LoadFile(const orrery::v1::GnnModel& request, const 
 
 }  // namespace
 
-absl::StatusOr<LoadedModel> LoadModel(const orrery::v1::GnnModel& request, const Layout& graph, BareWeights bare) {
+absl::StatusOr<LoadedModel> LoadModel(const orrery::v1::GnnModel& request, const Layout& graph, BareWeights bare,
+                                      Bytes budget) {
   if (!request.has_file()) return BadInput("the request names no model file");
-  return At(request.file().name(), LoadFile(request, graph, bare));
+  return At(request.file().name(), LoadFile(request, graph, bare, budget));
 }
 
 }  // namespace orrery::gnn

@@ -38,7 +38,9 @@ struct LoadedModel {
 // What is only compared, and never published, needs no word from the user.
 enum class BareWeights : uint8_t { kOnlyAsPlainStack, kAlways };
 
-// Refuses a model that does not fit the graph or that fails its probe, and settings that it has no use for.
-absl::StatusOr<LoadedModel> LoadModel(const orrery::v1::GnnModel& request, const Layout& graph, BareWeights bare);
+// Refuses a model that does not fit the graph or the budget, or that fails its probe, and settings that it has no use
+// for.
+absl::StatusOr<LoadedModel> LoadModel(const orrery::v1::GnnModel& request, const Layout& graph, BareWeights bare,
+                                      Bytes budget);
 
 }  // namespace orrery::gnn

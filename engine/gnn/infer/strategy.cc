@@ -16,9 +16,15 @@ constexpr Bytes kThreadBytes = 2 * kMiB;
 // What the publisher adds to each row on disk, and holds in memory for its buffers and for each block's index entry.
 constexpr Bytes kPublishedRowOverhead = 24;
 constexpr Bytes kPublisherBuffers = 8 * kMiB;
-constexpr Bytes kPublishedBytesPerIndexByte = 64;
+constexpr Bytes kIndexBytesPerBlock = 64;
+constexpr Bytes kLargestPublishedBlock = 256 * kKiB;
+constexpr int64_t kMostPublishedBlocks = 1 << 19;  // Unless they are of the largest size.
 
 constexpr size_t kLongestListOfMethods = 240;
+
+Bytes PublishedBytes(int64_t nodes, int width) {
+  return nodes * (width * Bytes{sizeof(float)} + kPublishedRowOverhead);
+}
 
 PassShape ShapeOf(const Layout& layout, const Model& model, int64_t number) {
   const auto stored_by = [&](int64_t k) {
@@ -59,9 +65,14 @@ std::string MethodOf(const Plan& plan) {
 
 }  // namespace
 
+Bytes PublishedBlockBytes(int64_t nodes, int width) {
+  return std::min(RoundUp(CeilDiv(PublishedBytes(nodes, width), kMostPublishedBlocks), kBlockBytes),
+                  kLargestPublishedBlock);
+}
+
 SinkNeeds NeedsToPublish(int64_t nodes, int width) {
-  const Bytes published = nodes * (width * Bytes{sizeof(float)} + kPublishedRowOverhead);
-  return {kPublisherBuffers, published / kPublishedBytesPerIndexByte, published};
+  const Bytes published = PublishedBytes(nodes, width);
+  return {kPublisherBuffers, published / PublishedBlockBytes(nodes, width) * kIndexBytesPerBlock, published};
 }
 
 absl::StatusOr<Strategy> ChooseStrategy(const GraphShape& graph, const Model& model, const Workspace& workspace,

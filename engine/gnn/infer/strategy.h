@@ -18,6 +18,9 @@ struct SinkNeeds {
 // What it takes to publish a set.
 SinkNeeds NeedsToPublish(int64_t nodes, int width);
 
+// The index of a set's blocks is held in memory until the end, so a large set gets larger blocks.
+Bytes PublishedBlockBytes(int64_t nodes, int width);
+
 // A pass's file holds its rows, then the kept row of each slot, and then their Moments if the next pass wants them.
 struct PlannedPass {
   int number = 0;

@@ -153,7 +153,7 @@ absl::StatusOr<GnnVerifyResult> Verify(const GnnVerifyRequest& request, const Pa
   const double tolerance = request.tolerance() > 0 ? request.tolerance() : kDefaultTolerance;
   ASSIGN_OR_RETURN(const StoredGraph stored, StoredGraph::Open(workspace, graph));
   orrery::v1::GnnModel model = request.model();
-  ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, stored.layout, BareWeights::kAlways));
+  ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, stored.layout, BareWeights::kAlways, workspace.memory));
   ASSIGN_OR_RETURN(const Sample sample, LoadSample(request, graph, loaded.model.width(), workspace));
 
   GnnVerifyResult result;
@@ -162,7 +162,7 @@ absl::StatusOr<GnnVerifyResult> Verify(const GnnVerifyRequest& request, const Pa
   for (const GnnSettings& settings : Candidates(loaded, sample)) {
     loaded = {};
     *model.mutable_settings() = settings;
-    ASSIGN_OR_RETURN(loaded, LoadModel(model, stored.layout, BareWeights::kAlways));
+    ASSIGN_OR_RETURN(loaded, LoadModel(model, stored.layout, BareWeights::kAlways, workspace.memory));
     GnnTrial& trial = *result.add_trials();
     ASSIGN_OR_RETURN(trial, Try(stored, loaded, sample, workspace));
     trial.set_matches(trial.largest_error() <= tolerance);

@@ -64,11 +64,14 @@ Tensor::Tensor(const std::vector<int64_t>& shape, std::span<const float> values)
 
 Tensor Tensor::Filled(const std::vector<int64_t>& shape, float value) { return {shape, value}; }
 
-Tensor Tensor::Padded(int rows) const {
-  if (rows == size(0)) return *this;
-  std::vector<int64_t> shape = shape_;
-  shape[0] = rows;
-  return {shape, values()};
+Tensor Tensor::Padded(int rows, int columns) const {
+  const int64_t width = dimensions() == 2 && rows > 1 ? size(1) : std::ssize(*values_);
+  if (width == columns && std::ssize(*values_) == int64_t{rows} * columns) return *this;
+  Tensor padded = Filled({rows, columns}, 0);
+  for (int64_t row = 0; row * width < std::ssize(*values_); ++row) {
+    std::copy_n(values_->begin() + row * width, width, padded.values_->begin() + row * columns);
+  }
+  return padded;
 }
 
 }  // namespace orrery::gnn

@@ -35,8 +35,8 @@ class Tensor {
   int size(int dimension) const { return static_cast<int>(shape_.at(dimension)); }
   std::span<const float> values() const { return *values_; }
 
-  // With rows of zeros added, up to `rows` in all.
-  Tensor Padded(int rows) const;
+  // As a matrix, with zeros added up to this shape. For one row, its own shape does not matter.
+  Tensor Padded(int rows, int columns) const;
 
  private:
   Tensor(std::vector<int64_t> shape, float value);

@@ -37,6 +37,11 @@ TEST_F(WeightsFile, TwoSetsOfWeightsNeedAChoice) {
   EXPECT_FALSE(IsClose(Infer().value(), NpyFloats(GnnData("gcn_tutorial.npy"))));
 }
 
+TEST_F(WeightsFile, ThatCannotFitIsRefusedBeforeItIsLoaded) {
+  workspace.memory = 128 * kMiB;
+  EXPECT_THAT(Run({{"c1.lin.weight", {{1 << 11, 1 << 11}}}}), IsBadInput("need a `memory_bytes` above 148MiB"));
+}
+
 TEST_F(WeightsFile, NeedsTheUsersWordThatItIsAPlainStack) {
   UseModel(Recorded("sage.pt"));
   infer.mutable_model()->set_plain_stack(false);

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "engine/gnn/io/array.h"
+#include "engine/gnn/layers/linear.h"
 #include "engine/gnn/layers/step.h"
 #include "gtest/gtest.h"
 
@@ -100,6 +101,38 @@ TEST(Operations, GiveWhatTheirDefinitionsDo) {
       }
     }
   }
+}
+
+// Small whole numbers are exact in bfloat16 too, which a processor with such products then uses.
+TEST(Operations, AProductIgnoresPaddingAndOtherRows) {
+  for (const Precision precision : {Precision::kFloat32, Precision::kBFloat16}) {
+    for (const int inputs : {1, 21, 48, 100}) {
+      constexpr int kOutputs = 19;
+      std::vector<float> weights(int64_t{kOutputs} * inputs);
+      std::ranges::generate(weights, [at = 0]() mutable { return static_cast<float>(++at % 7 - 3); });
+      const Array<float> given(int64_t{kTileRows} * StrideOf(inputs));
+      const Array<float> result(int64_t{kTileRows} * StrideOf(kOutputs));
+      std::ranges::fill(given, std::numeric_limits<float>::quiet_NaN());
+      const Rows in = {given.data(), inputs};
+      const Rows out = {result.data(), kOutputs};
+      for (int node = 0; node < kTileRows; node += 2) {
+        std::generate_n(in.row(node), inputs, [at = node]() mutable { return static_cast<float>(++at % 5); });
+      }
+      Linear(Tensor({kOutputs, inputs}, weights), Tensor::Filled({kOutputs}, 2), precision).Apply(in, out);
+      for (int node = 0; node < kTileRows; node += 2) {
+        for (int64_t output = 0; output < kOutputs; ++output) {
+          const float expected =
+              std::inner_product(in.row(node), in.row(node) + inputs, &weights[output * inputs], 2.0F);
+          ASSERT_EQ(out.row(node)[output], expected) << inputs << " inputs";
+        }
+      }
+    }
+  }
+}
+
+TEST(Operations, AMatrixIsPaddedWithZeros) {
+  const Tensor padded = Tensor({2, 2}, std::vector<float>{1, 2, 3, 4}).Padded(3, 3);
+  EXPECT_TRUE(std::ranges::equal(padded.values(), std::vector<float>{1, 2, 0, 3, 4, 0, 0, 0, 0}));
 }
 
 }  // namespace

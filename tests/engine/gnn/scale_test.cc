@@ -252,23 +252,17 @@ TEST_F(Scaling, ADensePartIsCutFurther) {
   EXPECT_THAT(sizing.CutDenseParts({{4000, 40'000}, {4000, 6'000'000}}), testing::ElementsAre(4000, 2000, 2000));
 }
 
-TEST_F(Scaling, AdmitsTheShapeOfPapers100MIn2GiB) {
-  const PartSize papers = {111'059'956, 3'231'371'744};
-  UseGraph("0 1\n", Npy("<f4", absl::StrCat(papers.nodes, ", 128"), ""));
-  std::filesystem::resize_file(folder.path() / "x", 4096 + papers.nodes * 512);
-  workspace.memory = 2 * kGiB;
-  workspace.disk_space = [](const Path&) { return DiskSpace(); };  // It is checked after the memory.
-  EXPECT_THAT(Import(), FailsWith(absl::StatusCode::kFailedPrecondition, "too little disk space"));
-
+// Plans two layers of GraphSAGE on a graph with a cut of 10%, in the partitions that an import would choose.
+void ExpectHalosWithoutSplits(PartSize graph, int outputs, const Workspace& workspace) {
   GraphShape shape = {{.features = 128, .features_have_halos = true}};
-  const int parts = Sizing(workspace.memory, 128, false).ChooseParts(papers);
-  shape.layout.parts.assign(parts, {.nodes = papers.nodes / parts, .halo_rows = papers.edges / 10 / parts});
+  const int parts = Sizing(workspace.memory, 128, false).ChooseParts(graph);
+  shape.layout.parts.assign(parts, {.nodes = graph.nodes / parts, .halo_rows = graph.edges / 10 / parts});
   shape.layout.Arrange();
   shape.tiles = Array<int64_t>(shape.layout.slots / kTileRows + 1);
   for (int64_t tile = 0; tile < shape.tiles.size(); ++tile)
-    shape.tiles[tile] = papers.edges * tile / (shape.tiles.size() - 1);
+    shape.tiles[tile] = graph.edges * tile / (shape.tiles.size() - 1);
   Program program(128);
-  for (const int width : {256, 172}) {
+  for (const int width : {256, outputs}) {
     const int input = program.output;
     const int mean =
         program.Add({.op = "aggregate", .inputs = {input}, .numbers = {0}, .edges = EdgeOptions{}}).value();
@@ -280,13 +274,27 @@ TEST_F(Scaling, AdmitsTheShapeOfPapers100MIn2GiB) {
   }
   const Model model = Compile(program);
   ASSERT_OK_AND_ASSIGN(const Strategy strategy,
-                       ChooseStrategy(shape, model, workspace, NeedsToPublish(papers.nodes, 172)));
-  RecordProperty("plan", DescribePasses(strategy.passes));
+                       ChooseStrategy(shape, model, workspace, NeedsToPublish(graph.nodes, outputs)));
   EXPECT_THAT(DescribePasses(strategy.passes), HasSubstr("layers 1-2 by halos;"));
   for (const PlannedPass& pass : strategy.passes) {
     EXPECT_LT(pass.plan.total_bytes(), workspace.memory - kProcessBytes);
     EXPECT_EQ(pass.plan.split_parts, 0);
   }
+}
+
+TEST_F(Scaling, AdmitsTheShapeOfPapers100MIn2GiB) {
+  const PartSize papers = {111'059'956, 3'231'371'744};
+  UseGraph("0 1\n", Npy("<f4", absl::StrCat(papers.nodes, ", 128"), ""));
+  std::filesystem::resize_file(folder.path() / "x", 4096 + papers.nodes * 512);
+  workspace.memory = 2 * kGiB;
+  workspace.disk_space = [](const Path&) { return DiskSpace(); };  // It is checked after the memory.
+  EXPECT_THAT(Import(), FailsWith(absl::StatusCode::kFailedPrecondition, "too little disk space"));
+  ExpectHalosWithoutSplits(papers, 172, workspace);
+}
+
+TEST_F(Scaling, AWideOutputSplitsNoPartition) {
+  workspace.memory = 512 * kMiB;
+  ExpectHalosWithoutSplits({20'000'000, 300'000'000}, 256, workspace);
 }
 
 TEST_F(Scaling, SixteenBitsStayNearPygAndReportTheirError) {

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 from google.protobuf.message import Message
 
-from orrery import embeddings, graphs, jobs, v1
+from orrery import backup, embeddings, graphs, jobs, v1
 from orrery.connection import Connection, tls_credentials
 from orrery.credentials import given_token, stays_on_this_host
 from orrery.embeddings import Ids, Lookup, Neighbours
@@ -130,6 +130,19 @@ class Client:
         """Deletes the uploads that no job names, and returns their number."""
         request = v1.PruneFilesRequest(unused_for_s=unused_for_s)
         return self._connection.call("FileService/PruneFiles", request, v1.PruneFilesResponse).files
+
+    def set_retention(self, *, retention_s: int) -> None:
+        """How long the private server keeps ended jobs from now on; 0 means for ever."""
+        request = v1.SetRetentionRequest(retention_s=retention_s)
+        self._connection.call("ServerService/SetRetention", request, v1.SetRetentionResponse)
+
+    def back_up(self, folder: StrPath) -> None:
+        """Copies the store into a new or empty folder, while the server goes on working."""
+        backup.back_up(self._connection, Path(folder).expanduser())
+
+    def stop_server(self) -> None:
+        """Returns when the private server has exited. The next call starts it again."""
+        self._connection.stop_private_server()
 
     def calibrations(self) -> Iterator[v1.Calibration]:
         """By name."""

@@ -61,6 +61,11 @@ class Connection:
     def is_private(self) -> bool:
         return self._private is not None
 
+    def stop_private_server(self) -> None:
+        if self._private is None:
+            raise InvalidInput("only a private server can be stopped by a client")
+        self._private.stop()
+
     def _open(self, target: str, options: list[tuple[str, str]]) -> Any:
         if self._tls is None:
             return grpc.insecure_channel(target, _CHANNEL_OPTIONS + options)

@@ -7,7 +7,21 @@ from typing import Any
 from orrery import inputs
 
 # The requests whose nested fields have flat names.
-_WITH_OPTIONS = {f"{kind}Request" for kind in ("Simulate", "CalibrateStep", "Plan", "Generate", "Spot", "SpotCompare")}
+_WITH_OPTIONS = {
+    f"{kind}Request"
+    for kind in (
+        "Simulate",
+        "CalibrateStep",
+        "CalibrateLink",
+        "Plan",
+        "Generate",
+        "Spot",
+        "SpotCompare",
+        "GnnImport",
+        "GnnInfer",
+        "GnnVerify",
+    )
+}
 
 # What a path or a name stands for in a field of each type.
 _FROM_TEXT: dict[str, Any] = {

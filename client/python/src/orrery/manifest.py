@@ -94,7 +94,7 @@ class ManifestBuilder:
 
     def _add(self, path: str, manifest: v1.Manifest) -> None:
         normal, name = os.path.normpath(path), os.path.basename(path)
-        if normal in self._listed or not os.path.exists(path) or (name.startswith(".") and not self._has_word(name)):
+        if normal in self._listed or not os.path.lexists(path) or (name.startswith(".") and not self._has_word(name)):
             return
         self._listed.add(normal)
         text = os.fsencode(path).decode(errors="replace")

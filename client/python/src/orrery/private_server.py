@@ -35,6 +35,9 @@ class PrivateServer:
         """Does nothing to a server that runs."""
         self._run("jobs", "list", "--limit", "1")
 
+    def stop(self) -> None:
+        self._run("server", "stop")
+
     def close(self) -> None:
         os.close(self._folder)
 
@@ -42,5 +45,5 @@ class PrivateServer:
         environment = {name: value for name, value in os.environ.items() if name != "ORRERY_SERVER"}
         done = subprocess.run([*self._command, *arguments], env=environment, capture_output=True, check=False)
         if done.returncode != 0:
-            raise Unavailable(f"cannot start the private server: {done.stderr.decode(errors='replace').strip()}")
+            raise Unavailable(f"cannot reach the private server: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout

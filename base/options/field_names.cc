@@ -1,16 +1,17 @@
-#include "client/cli/flag_names.h"
+#include "base/options/field_names.h"
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "google/protobuf/message.h"
 
-namespace orrery::cli {
+namespace orrery::options {
 namespace {
 
 using FieldAndFlag = std::pair<std::string_view, std::string_view>;
@@ -38,13 +39,15 @@ constexpr FieldAndFlag kIrregularFlags[] = {
     {"settings", "--set"},
     {"simulate.steps", "--et-iters"},
     {"slow_links", "--slow-link"},
+    {"splits", "--split"},
     {"step_simulation", "--simulate-step"},
     {"tag", "--model-tag"},
     {"trace", "--spot-instance-trace"},
     {"worlds", "--world"},
 };
 
-constexpr std::string_view kProseFields[] = {"warnings", "error", "caveats", "reason", "obstacle"};
+// What a plain number in a field counts, where its flag needs a unit.
+constexpr FieldAndFlag kUnitsOfFields[] = {{"_ns", "ns"}, {"_hz", "Hz"}, {"_bits_per_second", "bps"}};
 
 // Empty if there is none.
 std::string FlagOf(std::string_view field, const Command& program) {
@@ -73,25 +76,30 @@ std::string WithFlags(std::string_view text, const Command& program) {
   return result;
 }
 
-void UseFlags(google::protobuf::Message& result, const Command& program) {
-  const google::protobuf::Reflection& reflection = *result.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(result, &fields);
-  for (const google::protobuf::FieldDescriptor* field : fields) {
-    const bool is_prose = field->type() == google::protobuf::FieldDescriptor::TYPE_STRING &&
-                          std::ranges::count(kProseFields, field->name()) > 0;
-    if (!is_prose && field->message_type() == nullptr) continue;
-    if (!field->is_repeated()) {
-      is_prose ? reflection.SetString(&result, field, WithFlags(reflection.GetString(result, field), program))
-               : UseFlags(*reflection.MutableMessage(&result, field), program);
-      continue;
-    }
-    for (int i = 0; i < reflection.FieldSize(result, field); ++i) {
-      is_prose ? reflection.SetRepeatedString(&result, field, i,
-                                              WithFlags(reflection.GetRepeatedString(result, field, i), program))
-               : UseFlags(*reflection.MutableRepeatedMessage(&result, field, i), program);
-    }
+std::string WithKeywords(std::string_view text) {
+  std::vector<std::string> words = absl::StrSplit(text, ' ');
+  for (std::string& word : words) {
+    const size_t end = std::min(word.find_first_of(",:;?"), word.size());
+    if (!word.starts_with("--") || word.find_first_of("`'") != std::string::npos) continue;
+    word = absl::StrCat("`", absl::StrReplaceAll(word.substr(2, end - 2), {{"-", "_"}}), "`", word.substr(end));
   }
+  return absl::StrJoin(words, " ");
 }
 
-}  // namespace orrery::cli
+absl::Status ApplyByAnyName(Command& command, std::span<const std::string> words) {
+  std::vector<std::string> renamed(words.begin(), words.end());
+  for (std::string& word : renamed) {
+    const auto [name, value] = std::pair<std::string, std::string>(absl::StrSplit(word, absl::MaxSplits('=', 1)));
+    if (!name.starts_with("--") || value.empty() || command.HasOption(name)) continue;
+    const std::string field = absl::StrReplaceAll(name.substr(2), {{"-", "_"}});
+    const std::string flag = FlagOf(field, command);
+    if (!command.HasOption(flag)) continue;
+    word = absl::StrCat(flag, "=", value);
+    for (const auto& [suffix, unit] : kUnitsOfFields) {
+      if (double number = 0; field.ends_with(suffix) && absl::SimpleAtod(value, &number)) word += unit;
+    }
+  }
+  return command.Apply(renamed);
+}
+
+}  // namespace orrery::options
