@@ -93,6 +93,7 @@ absl::Status Connection::Open() {
   // A name may have other addresses too, on which somebody else could listen.
   if (!dir_ && given_token_.empty()) own_server_ = FindOwnServer(target);
   if (own_server_) {
+    had_own_token_ = true;
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, std::string(absl::StripPrefix(target, "dns:///")));
     target = own_server_->ToString();
   }
@@ -136,7 +137,9 @@ absl::Status Connection::Call(absl::FunctionRef<absl::Status(grpc::ClientContext
       RETURN_IF_ERROR(Open());
       if (const std::string found = Token(); !found.empty() && found != token) continue;
     }
-    if (!IsLoss(status)) {
+    // A server that stops withdraws its own token before it frees its port, and may answer in between.
+    const bool withdrawn = absl::IsUnauthenticated(status) && token.empty() && had_own_token_;
+    if (!IsLoss(status) && !withdrawn) {
       Heard();
       return status;
     }

@@ -61,6 +61,7 @@ class Connection {
   std::string given_token_;
   std::optional<HostPort> own_server_;  // In digits, if this user's server made a token for the address.
   std::shared_ptr<grpc::Channel> channel_;
+  bool had_own_token_ = false;
   bool has_answered_ = false;
   std::optional<std::chrono::steady_clock::time_point> lost_at_;
 };

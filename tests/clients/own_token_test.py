@@ -96,3 +96,14 @@ def test_only_the_operator_lets_clients_run_sbatch(start_server, monkeypatch):
         orrery.Client(start_server().address).sweep(**sweep)
     with pytest.raises(orrery.OrreryError, match="it ran"):
         orrery.Client(start_server("--allow-slurm").address).sweep(**sweep)
+
+
+def test_a_client_waits_for_a_server_that_has_withdrawn_its_token(server, client):
+    assert client.status().running
+    Path("state").rename("withdrawn")
+    with ThreadPoolExecutor(1) as pool:
+        status = pool.submit(client.status)
+        with pytest.raises(TimeoutError):
+            status.result(0.5)
+        Path("withdrawn").rename("state")
+        assert status.result().running

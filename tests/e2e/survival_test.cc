@@ -189,6 +189,21 @@ TEST(Survival, AWatcherOutlastsAStopAndACrashOfASharedServer) {
   EXPECT_EQ(box.Json<v1::Job>("jobs cancel 1").attempts(), 3);
 }
 
+TEST(Survival, AWatcherWaitsForAServerThatHasWithdrawnItsToken) {
+  Sandbox box;
+  const std::string hold = UseScriptedServer(box);
+  box.SetEnvironment("XDG_STATE_HOME", box.folder() / "state");
+  const auto server = StartSharedServer(box);
+  const auto cli = box.Start("orrery " + hold + " -o artifact");
+  ASSERT_TRUE(JobReaches(box, "1", "holding"));
+  ASSERT_THAT(box.Shell("mv state withdrawn"), Succeeds());
+  box.Write("gate", "");
+  cli->AwaitLine("waiting for it to come back");
+  ASSERT_THAT(box.Shell("mv withdrawn state"), Succeeds());
+  EXPECT_THAT(cli->Wait(), Succeeds());
+  EXPECT_EQ("topology " + box.Read("artifact"), hold);
+}
+
 TEST(Survival, AFullDiskGivesErrorsAndThenRecovery) {
   Sandbox box;
   if (box.Shell("unshare -rm mount -t tmpfs none .").status != 0) GTEST_SKIP() << "this system has no user namespaces";

@@ -151,6 +151,9 @@ class Connection:
                 self._look_for_own_server()
                 if self._route() != route:
                     continue
+                # One that stops withdraws its own token before it frees its port, and may answer in between.
+                if not route[1] and len(self._channels) > 1:
+                    code = grpc.StatusCode.UNAVAILABLE
             # A server that shuts down aborts its watchers and cancels its other calls.
             if code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED, grpc.StatusCode.CANCELLED):
                 raise error_for(code.value[0], details)
