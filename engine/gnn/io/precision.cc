@@ -44,6 +44,19 @@ uint16_t ToBFloat16(float value) {
   NarrowFrom(at, precision, values, stored);
 }
 
+// The instruction takes values below 1.2e-38 for zero, so from the first of those on, the plain loop gives the same
+// bits as on other processors.
+[[gnu::target("avx512bf16,avx512dq")]] void NarrowToBFloat16(std::span<const float> values, uint16_t* stored) {
+  constexpr int kSubnormal = 0x20;
+  size_t at = 0;
+  for (; at + 16 <= values.size(); at += 16) {
+    const __m512 vector = _mm512_loadu_ps(&values[at]);
+    if (_mm512_fpclass_ps_mask(vector, kSubnormal) != 0) break;
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(stored + at), reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(vector)));
+  }
+  NarrowFrom(at, Precision::kBFloat16, values, stored);
+}
+
 [[gnu::target("avx2,f16c")]] void Widen256(Precision precision, const uint16_t* stored, std::span<float> values) {
   size_t at = 0;
   for (; precision == Precision::kFloat16 && at + 8 <= values.size(); at += 8) {
@@ -61,6 +74,9 @@ void Narrow(Precision precision, std::span<const float> values, void* stored) {
     return;
   }
 #ifdef __x86_64__
+  if (precision == Precision::kBFloat16 && __builtin_cpu_supports("avx512bf16")) {
+    return NarrowToBFloat16(values, static_cast<uint16_t*>(stored));
+  }
   if (__builtin_cpu_supports("avx2")) return Narrow256(precision, values, static_cast<uint16_t*>(stored));
 #endif
   NarrowFrom(0, precision, values, static_cast<uint16_t*>(stored));

@@ -10,11 +10,11 @@
 namespace orrery::gnn {
 namespace {
 
-// As many whole cache lines as leave two of AVX's registers free, up to eight.
+// As many whole cache lines as leave two of AVX's registers free, or half of AVX-512's.
 template <typename Vector>
 constexpr int kMostRegisters = sizeof(Vector) == 16   ? 12
                                : sizeof(Vector) == 32 ? 14
-                                                      : 8;
+                                                      : 16;
 
 using Floats128 = float __attribute__((vector_size(16), may_alias));
 using Floats256 = float __attribute__((vector_size(32), may_alias));
@@ -94,7 +94,7 @@ template <typename Vector, typename Value, Reduction kReduction, bool kWeighted,
                                                                 totals.row(node));
     }
   }
-  constexpr int kStep = kRowAlignment * sizeof(float) / sizeof(Vector);
+  constexpr int kStep = kCount == 16 ? 8 : kRowAlignment * sizeof(float) / sizeof(Vector);  // Fewer to compile.
   if constexpr (kCount > kStep)
     FoldTile<Vector, Value, kReduction, kWeighted, kCount - kStep>(neighbours, totals, column);
 }

@@ -67,7 +67,7 @@ void Linear::Apply(Rows in, Rows out) const {
     if (const int64_t size = int64_t{kTileRows} * depth; narrow.size() < size) narrow = Array<BFloat16>(size);
     for (int64_t node = 0; node < kTileRows; ++node) {
       BFloat16* const row = narrow.data() + node * depth;
-      Narrow(Precision::kBFloat16, std::span(in.row(node), in.width), row);
+      Narrow(Precision::kBFloat16, std::span(in.row(node), StrideOf(in.width)), row);
       std::fill(row + in.width, row + depth, BFloat16{0});
     }
     inputs = narrow.data();

@@ -203,7 +203,7 @@ TEST_F(Inference, VerifyTakesASampleById) {
 
 TEST(Aggregation, EveryVectorSizeEqualsAPlainLoop) {
   Random random(1);
-  for (const int width : {1, 47, 100, 300}) {
+  for (const int width : {1, 47, 100, 470}) {
     const int stride = StrideOf(width);
     const Array<float> sources(64 * stride);
     for (float& value : sources) value = static_cast<float>(random.Uniform()) - 0.5F;

@@ -338,6 +338,20 @@ TEST_F(Scaling, Fp16RefusesWhatItCannotHold) {
   EXPECT_THAT(Infer(), IsOkAndHolds(testing::Each(testing::FloatNear(160'000, 2000))));
 }
 
+TEST(Precision, VectorsRoundAsSingleValuesDo) {
+  Random random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Precision precision = trial % 2 == 0 ? Precision::kFloat16 : Precision::kBFloat16;
+    std::vector<float> values(random.Below(100));
+    for (float& value : values) value = std::bit_cast<float>(static_cast<uint32_t>(random.Below(uint64_t{1} << 32)));
+    std::vector<uint16_t> together(values.size());
+    std::vector<uint16_t> singly(values.size());
+    Narrow(precision, values, together.data());
+    for (size_t i = 0; i < values.size(); ++i) Narrow(precision, {&values[i], 1}, &singly[i]);
+    ASSERT_EQ(together, singly);
+  }
+}
+
 TEST(Precision, RoundsToTheNearestAndTiesToEven) {
   for (const auto& [precision, step] :
        {std::pair(Precision::kFloat16, 0x1p-10F), std::pair(Precision::kBFloat16, 0x1p-7F)}) {
