@@ -16,6 +16,12 @@ function(orrery_precompile name)
   target_precompile_headers(${name} PRIVATE <cmake/${name}.h>)
 endfunction()
 
+# For code that is slow to compile and seldom hot. GCC drops a precompiled header unless these options are as at -O2.
+set(ORRERY_LIGHT_OPTIMIZATION -O1)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND ORRERY_LIGHT_OPTIMIZATION -munroll-only-small-loops -mvzeroupper)
+endif()
+
 orrery_precompile(common_headers)
 orrery_precompile(test_headers -O0)
 

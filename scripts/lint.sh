@@ -38,8 +38,8 @@ for name in common_headers test_headers; do
       -DGTEST_LINKED_AS_SHARED_LIBRARY=1 -fpch-instantiate-templates -x c++-header "cmake/$name.h" -o "$lint/$name.pch"
   fi
 done
-sed -E "s#-include [^ ]*/([a-z_]+)\.dir/cmake_pch\.hxx#-include-pch $lint/\1.pch#; s# -fpch-preprocess##" \
-  "$build/compile_commands.json" >"$lint/compile_commands.json"
+sed -E -e "s#-include [^ ]*/([a-z_]+)\.dir/cmake_pch\.hxx#-include-pch $lint/\1.pch#; s# -fpch-preprocess##" \
+  -e 's# -munroll-only-small-loops##' "$build/compile_commands.json" >"$lint/compile_commands.json"
 
 # Most files are compiled, and so checked, together with the rest of their target.
 unit_of() {
