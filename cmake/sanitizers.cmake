@@ -12,7 +12,7 @@ function(orrery_tune_instrumentation)
     target_compile_options(${name} PRIVATE -fsanitize-ignorelist=${PROJECT_BINARY_DIR}/everything.txt)
   endforeach()
   # Clang refuses a precompiled header for a file with its own -O.
-  set_target_properties(gnn_layers PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  set_target_properties(gnn_io gnn_layers PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   # The sanitizers bring an operator new of their own.
   set_source_files_properties(server/allocator/huge_pages.cc DIRECTORY server PROPERTIES HEADER_FILE_ONLY ON)
   # This test links a project of its own with the client library.
