@@ -39,7 +39,7 @@ for name in common_headers test_headers; do
   fi
 done
 sed -E -e "s#-include [^ ]*/([a-z_]+)\.dir/cmake_pch\.hxx#-include-pch $lint/\1.pch#; s# -fpch-preprocess##" \
-  -e 's# -munroll-only-small-loops##' "$build/compile_commands.json" >"$lint/compile_commands.json"
+  -e 's# -munroll-only-small-loops -mvzeroupper##' "$build/compile_commands.json" >"$lint/compile_commands.json"
 
 # Most files are compiled, and so checked, together with the rest of their target.
 unit_of() {

@@ -20,12 +20,13 @@ PACKAGE = ".orrery.v1."
 
 COMMANDS_INTRODUCTION = """# Command reference
 
-`make reference` writes this page from the programs' `--help`. A default is in brackets, and a command also takes the options of
-the commands above it. [The command line](../cli.md) explains what all commands share.
+`make reference` writes this page from the programs' `--help`. A default is in brackets, and a command also takes the
+options of the commands above it. [The command line](../cli.md) explains what all commands share.
 """
 API_INTRODUCTION = """# API reference
 
-`make reference` writes this page from `proto/orrery/v1/`. [The service](../service.md#the-api) explains how the calls fit together.
+`make reference` writes this page from `proto/orrery/v1/`. [The service](../service.md#the-api) explains how the calls
+fit together.
 """
 
 

@@ -155,8 +155,8 @@ void MeanHeads(const Step&, InputRows in, Rows out) {
   }
 }
 
-float Greatest(Values x) { return x.maxCoeff<Eigen::PropagateNaN>(); }
-float Least(Values x) { return x.minCoeff<Eigen::PropagateNaN>(); }
+float Greatest(const Values& x) { return x.maxCoeff<Eigen::PropagateNaN>(); }
+float Least(const Values& x) { return x.minCoeff<Eigen::PropagateNaN>(); }
 
 // exp(x) - 1 is 2t / (1 - t) with t = tanh(x / 2), which keeps its digits near 0 and is quicker than Eigen's expm1().
 constexpr auto kElu = [](Values x, Settings alpha) {
@@ -199,7 +199,7 @@ constexpr auto kPower = [](Values x, Settings exponent) {
   }
 };
 
-constexpr auto kNorm = [](Values x, Settings p) {
+constexpr auto kNorm = [](const Values& x, Settings p) {
   if (p[0] == 0) return static_cast<float>((x != 0).count());
   if (p[0] == 1) return x.abs().sum();
   if (p[0] == 2) return std::sqrt(x.square().sum());
@@ -247,9 +247,9 @@ const std::array kOperations = {
     InPlace("softmax", 0, kSoftmax),
     InPlace("log_softmax", 0, kLogSoftmax),
     InPlace("layer_norm", 1, kLayerNorm),
-    OfRow("row_sum", 0, [](Values x, Settings) { return x.sum(); }),
-    OfRow("row_max", 0, [](Values x, Settings) { return Greatest(x); }),
-    OfRow("row_min", 0, [](Values x, Settings) { return Least(x); }),
+    OfRow("row_sum", 0, [](const Values& x, Settings) { return x.sum(); }),
+    OfRow("row_max", 0, [](const Values& x, Settings) { return Greatest(x); }),
+    OfRow("row_min", 0, [](const Values& x, Settings) { return Least(x); }),
     OfRow("row_norm", 1, kNorm),
 };
 
