@@ -4,6 +4,7 @@
 #include "engine/cluster/fabric/reach.h"
 #include "engine/cluster/simulation/event_loop.h"
 #include "engine/cluster/simulation/folding.h"
+#include "engine/cluster/simulation/limits.h"
 #include "engine/cluster/simulation/simulated_model.h"
 #include "engine/core/statistics.h"
 
