@@ -20,6 +20,9 @@ constexpr Bytes kIndexBytesPerBlock = 64;
 constexpr Bytes kLargestPublishedBlock = 256 * kKiB;
 constexpr int64_t kMostPublishedBlocks = 1 << 19;  // Unless they are of the largest size.
 
+// In bytes read. An SSD sustains writes at half its rate of reads, or less.
+constexpr int64_t kWriteCost = 2;
+
 constexpr size_t kLongestListOfMethods = 240;
 
 Bytes PublishedBytes(int64_t nodes, int width) {
@@ -47,10 +50,11 @@ Plan CheapestPlan(const GraphShape& graph, const PassShape& shape, bool reads_fe
   if (std::optional<Plan> plan = MakePlan(graph, shape, Method::kMemory, bytes)) return *std::move(plan);
   Plan halos = *MakePlan(graph, shape, Method::kHalos, bytes);
   Plan scans = *MakePlan(graph, shape, Method::kScans, bytes);
-  int64_t rows_to_make_halos = graph.layout.halo_rows;
+  int64_t rows_to_make_halos = kWriteCost * graph.layout.halo_rows;
   if (reads_features) {
     // A pass would have to copy them.
-    rows_to_make_halos = FeaturesServeHalos(graph.layout) ? 0 : rows_to_make_halos + 2 * graph.layout.slots;
+    const int64_t copy = (1 + kWriteCost) * graph.layout.slots;
+    rows_to_make_halos = FeaturesServeHalos(graph.layout) ? 0 : rows_to_make_halos + copy;
   }
   if (halos.read_bytes + rows_to_make_halos * shape.source_row() < scans.read_bytes) return halos;
   return scans;

@@ -252,11 +252,12 @@ TEST_F(Scaling, ADensePartIsCutFurther) {
   EXPECT_THAT(sizing.CutDenseParts({{4000, 40'000}, {4000, 6'000'000}}), testing::ElementsAre(4000, 2000, 2000));
 }
 
-// Plans two layers of GraphSAGE on a graph with a cut of 10%, in the partitions that an import would choose.
-void ExpectHalosWithoutSplits(PartSize graph, int outputs, const Workspace& workspace) {
+// Plans two layers of GraphSAGE, in the partitions that an import would choose.
+void ExpectPlanWithoutSplits(PartSize graph, int64_t halo_rows, int outputs, const Workspace& workspace,
+                             const std::string& methods = "layers 1-2 by halos;") {
   GraphShape shape = {{.features = 128, .features_have_halos = true}};
   const int parts = Sizing(workspace.memory, 128, false).ChooseParts(graph);
-  shape.layout.parts.assign(parts, {.nodes = graph.nodes / parts, .halo_rows = graph.edges / 10 / parts});
+  shape.layout.parts.assign(parts, {.nodes = graph.nodes / parts, .halo_rows = halo_rows / parts});
   shape.layout.Arrange();
   shape.tiles = Array<int64_t>(shape.layout.slots / kTileRows + 1);
   for (int64_t tile = 0; tile < shape.tiles.size(); ++tile)
@@ -275,7 +276,7 @@ void ExpectHalosWithoutSplits(PartSize graph, int outputs, const Workspace& work
   const Model model = Compile(program);
   ASSERT_OK_AND_ASSIGN(const Strategy strategy,
                        ChooseStrategy(shape, model, workspace, NeedsToPublish(graph.nodes, outputs)));
-  EXPECT_THAT(DescribePasses(strategy.passes), HasSubstr("layers 1-2 by halos;"));
+  EXPECT_THAT(DescribePasses(strategy.passes), HasSubstr(methods));
   for (const PlannedPass& pass : strategy.passes) {
     EXPECT_LT(pass.plan.total_bytes(), workspace.memory - kProcessBytes);
     EXPECT_EQ(pass.plan.split_parts, 0);
@@ -289,12 +290,21 @@ TEST_F(Scaling, AdmitsTheShapeOfPapers100MIn2GiB) {
   workspace.memory = 2 * kGiB;
   workspace.disk_space = [](const Path&) { return DiskSpace(); };  // It is checked after the memory.
   EXPECT_THAT(Import(), FailsWith(absl::StatusCode::kFailedPrecondition, "too little disk space"));
-  ExpectHalosWithoutSplits(papers, 172, workspace);
+  ExpectPlanWithoutSplits(papers, papers.edges / 10, 172, workspace);
 }
 
 TEST_F(Scaling, AWideOutputSplitsNoPartition) {
   workspace.memory = 512 * kMiB;
-  ExpectHalosWithoutSplits({20'000'000, 300'000'000}, 256, workspace);
+  ExpectPlanWithoutSplits({20'000'000, 300'000'000}, 30'000'000, 256, workspace);
+}
+
+// Five scans read each row six times. Halos of h rows a node read it 1 + h times and write it h times, so with a write
+// that costs two reads they are cheaper below h = 5/3.
+TEST_F(Scaling, AWrittenByteCostsTwoThatAreRead) {
+  workspace.memory = kGiB;
+  const PartSize graph = {2'500'000, 150'000'000};
+  ExpectPlanWithoutSplits(graph, graph.nodes * 16 / 10, 256, workspace);
+  ExpectPlanWithoutSplits(graph, graph.nodes * 18 / 10, 256, workspace, "layer 2 by 5 scans;");
 }
 
 TEST_F(Scaling, SixteenBitsStayNearPygAndReportTheirError) {
