@@ -302,9 +302,9 @@ TEST_F(Scaling, AWideOutputSplitsNoPartition) {
 // that costs two reads they are cheaper below h = 5/3.
 TEST_F(Scaling, AWrittenByteCostsTwoThatAreRead) {
   workspace.memory = kGiB;
-  const PartSize graph = {2'500'000, 150'000'000};
-  ExpectPlanWithoutSplits(graph, graph.nodes * 16 / 10, 256, workspace);
-  ExpectPlanWithoutSplits(graph, graph.nodes * 18 / 10, 256, workspace, "layer 2 by 5 scans;");
+  const PartSize size = {2'500'000, 150'000'000};
+  ExpectPlanWithoutSplits(size, size.nodes * 16 / 10, 256, workspace);
+  ExpectPlanWithoutSplits(size, size.nodes * 18 / 10, 256, workspace, "layer 2 by 5 scans;");
 }
 
 TEST_F(Scaling, SixteenBitsStayNearPygAndReportTheirError) {
