@@ -17,6 +17,7 @@ install(CODE [[
 ]])
 
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../lib/orrery INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+install(CODE "cmake_policy(SET CMP0207 NEW)")  # Or it warns of each library whose search path ends in a slash.
 install(TARGETS ${programs} RUNTIME_DEPENDENCY_SET loaded RUNTIME DESTINATION bin)
 install(RUNTIME_DEPENDENCY_SET loaded PRE_EXCLUDE_REGEXES ${system_libraries} DIRECTORIES ${ORRERY_ENVIRONMENT}/lib
   LIBRARY DESTINATION lib/orrery)

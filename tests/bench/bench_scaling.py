@@ -22,6 +22,8 @@ from harness import Bench, main
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SPOT = f"spot --profile {EXAMPLES}/spot/profile.yaml"
 MODEL = "--model llama3-70b --cluster dgx-h100 --tp 8 --pp 4 --zero 1"
+# Rings over so many ranks are past the default limit, which a dry run checks too.
+ONLY_READ = f"--dry-run --max-events {10**18}"
 
 Case = Callable[[Bench, int], str]
 CASES: dict[str, Case] = {}
@@ -66,7 +68,7 @@ def trace_convert(bench: Bench, scale: int) -> str:
 @case
 def topology_text(bench: Bench, scale: int) -> str:
     bench.run("topology", f"torus:32x32x{20 * scale}", "-o", "fabric.txt")
-    return "simulate --collective barrier --phys-topo fabric.txt --dry-run"
+    return f"simulate --collective barrier --phys-topo fabric.txt {ONLY_READ}"
 
 
 @case
@@ -75,7 +77,7 @@ def groups_json(bench: Bench, scale: int) -> str:
     (bench.scratch / "one.0.et").write_bytes(headline.trace(0, steps=1))
     groups = {str(first + 1): list(range(first, first + 8)) for first in range(0, world, 8)}
     write(bench, "groups.json", json.dumps(groups), [])
-    return f"simulate --workload one --virtual-world {world} --comm-group groups.json --dry-run"
+    return f"simulate --workload one --virtual-world {world} --comm-group groups.json {ONLY_READ}"
 
 
 @case
@@ -148,7 +150,7 @@ def model_files(_: Bench, scale: int) -> str:
 @case
 def flow(bench: Bench, scale: int) -> str:
     (bench.scratch / "flows.0.et").write_bytes(headline.trace(0, steps=2 * scale))
-    return "simulate --workload flows --virtual-world 16 --phys-topo fattree:16 --no-shortcuts"
+    return "simulate --workload flows --virtual-world 16 --phys-topo fattree:16 --backend flow --no-shortcuts"
 
 
 @case
@@ -196,13 +198,13 @@ def gnn_infer(bench: Bench, scale: int) -> str:
 
 
 def cost(bench: Bench, command: str) -> tuple[float, float]:
-    """Processor seconds and peak MB: the worker's, or what the job takes beyond the smallest one."""
+    """Processor seconds beyond those of the smallest job, and peak MB. A GNN worker reports its own."""
     shutil.rmtree(bench.scratch / "out", ignore_errors=True)
     run, megabytes = bench.on_fresh_server(*command.split())
     if usage := run.result.get("usage"):
         return usage["cpu_s"], int(usage["peak_memory_bytes"]) / 1e6
-    least, least_megabytes = bench.on_fresh_server("topology", "switch:2")
-    return run.cpu_seconds - least.cpu_seconds, megabytes - least_megabytes
+    least, _ = bench.on_fresh_server("topology", "switch:2")
+    return run.cpu_seconds - least.cpu_seconds, megabytes
 
 
 def least_cost(bench: Bench, command: str) -> tuple[float, float]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,6 +43,11 @@ class Bench:
 
     def on_fresh_server(self, *args: object) -> tuple[Run, float]:
         """The run, and the peak memory in MB of the job's process or of the server, whichever is more."""
+        # Linux starts a program's peak at its parent's, and this process may have held a large input.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as small_parent:
+            return small_parent.submit(self._on_fresh_server, *args).result()
+
+    def _on_fresh_server(self, *args: object) -> tuple[Run, float]:
         self.run("server", "stop")
         command = [str(ORRERY.with_name("orreryd")), "--private", "--data-dir", str(self.scratch / "data")]
         pipe = subprocess.PIPE
