@@ -8,7 +8,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from conftest import LONG_SIMULATION, eventually, run
+from conftest import LONG_SIMULATION, run
 
 import orrery
 
@@ -59,9 +59,12 @@ class Successor(grpc.GenericRpcHandler):
 
 def test_whoever_takes_the_port_afterwards_gets_no_token(server, client):
     job = client.simulate.submit(**LONG_SIMULATION)
-    watcher = subprocess.Popen(["orrery", "--server", server.address, "jobs", "watch", job.id])
-    # It has connected once it has a socket.
-    eventually(lambda: "socket" in run("ls", "-l", f"/proc/{watcher.pid}/fd"), "the watcher")
+    screen, terminal = os.openpty()
+    command = ["orrery", "--server", server.address, "jobs", "watch", job.id]
+    watcher = subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    os.close(terminal)
+    # It draws its progress bar once the server has answered.
+    assert b"%" in os.read(screen, 4096)
     server.kill()
     successor = Successor()
     other = grpc.server(ThreadPoolExecutor(1), [successor])
@@ -72,6 +75,7 @@ def test_whoever_takes_the_port_afterwards_gets_no_token(server, client):
             each.status()
     run("orrery", "--server", server.address, "jobs", "list", status=1)
     assert watcher.wait() == 1
+    os.close(screen)
     other.stop(None)
     assert len(successor.tokens) >= 3 and set(successor.tokens) == {None}
 
