@@ -65,6 +65,7 @@ def test_whoever_takes_the_port_afterwards_gets_no_token(server, client):
     os.close(terminal)
     # It draws its progress bar once the server has answered.
     assert b"%" in os.read(screen, 4096)
+    os.close(screen)  # Left unread, it would fill and block the watcher.
     server.kill()
     successor = Successor()
     other = grpc.server(ThreadPoolExecutor(1), [successor])
@@ -75,9 +76,8 @@ def test_whoever_takes_the_port_afterwards_gets_no_token(server, client):
             each.status()
     run("orrery", "--server", server.address, "jobs", "list", status=1)
     assert watcher.wait() == 1
-    os.close(screen)
     other.stop(None)
-    assert len(successor.tokens) >= 3 and set(successor.tokens) == {None}
+    assert len(successor.tokens) >= 4 and set(successor.tokens) == {None}
 
 
 def test_a_token_leaves_the_host_in_clear_only_on_request():
